@@ -1,0 +1,34 @@
+"""The ways a fit or a prediction is refused. Each message is written for the person who asked."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+from itertools import islice
+
+
+class InputError(ValueError):
+    """The data or a setting cannot be used. The message names it and says what would be accepted."""
+
+
+class BudgetError(InputError):
+    """No method can do the work within the limits. The message says what would make it possible."""
+
+
+class ConvergenceError(InputError):
+    """An iteration did not reach its answer. The message says which setting would help."""
+
+
+def quoted(text: str) -> str:
+    """Users' text, cut short enough for a message."""
+    return repr(text if len(text) <= 60 else f"{text[:57]}...")
+
+
+def listed(names: Iterable[str], most: int = 12) -> str:
+    shown = [quoted(name) for name in islice(names, most + 1)]
+    return ", ".join(shown[:most] + ["..."] * (len(shown) > most))
+
+
+def unknown_name(what: str, name: str, known: Iterable[str]) -> InputError:
+    names = list(known)
+    close = get_close_matches(name[:100], [candidate[:100] for candidate in names], n=1)
+    hint = f" Did you mean {quoted(close[0])}?" if close else ""
+    return InputError(f"{what} {quoted(name)} is not among {listed(names) or 'any: there are none'}.{hint}")

@@ -1,0 +1,153 @@
+"""What a fit reports. These classes are also the service's reply schema. Every float in them is finite."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from kernelwright.core.spec import Scheme
+
+Kind = Literal["nadaraya_watson", "local_polynomial", "kernel_ridge", "kernel_logistic"]
+
+
+@dataclass(frozen=True)
+class Notice:
+    """Something about the result that its user should know."""
+
+    code: str
+    detail: str
+
+
+@dataclass(frozen=True)
+class Steps:
+    """The gradient descent that was run."""
+
+    steps: int
+    step_size: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """An estimator with every setting decided."""
+
+    kind: Kind
+    kernel: str
+    bandwidth: list[float]
+    """One per feature, in its own units."""
+    degree: int | None = None
+    gamma: float | None = None
+    """Given where the Gaussian ridge kernel has one bandwidth for all features."""
+    ridge: float | None = None
+    """The penalty on the whole training table."""
+    ridge_per_row: float | None = None
+    intercept: bool | None = None
+    max_rank: int | None = None
+    descent: Steps | None = None
+    positive: str | None = None
+    """The label whose probability is predicted."""
+
+
+@dataclass(frozen=True)
+class RowCounts:
+    used: int
+    dropped: int
+    """Rows with a missing value in a used column, or a weight of zero."""
+
+
+@dataclass(frozen=True)
+class Solver:
+    method: str
+    exact: bool
+    """Whether the fit equals the textbook formula, to 1e-6 of the target's spread, over the training range."""
+    rank: int | None = None
+    """The centres that a ridge or logistic model keeps."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Metrics:
+    """Error on labelled rows: the first four for a regression, the next three for a classification."""
+
+    mse: float | None = None
+    rmse: float | None = None
+    mae: float | None = None
+    r2: float | None = None
+    """Absent where the target is constant."""
+    log_loss: float | None = None
+    accuracy: float | None = None
+    auc: float | None = None
+    """Absent where the rows hold one class."""
+    rows: RowCounts
+    unanswered: int
+    """Complete rows that the model could not answer, scored against the training mean."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class CvSummary:
+    """The chosen candidate's held-out error: `mse` for a regression, `log_loss` for a classification."""
+
+    scheme: Scheme
+    folds: int
+    mse: float | None = None
+    log_loss: float | None = None
+    accuracy: float | None = None
+    auc: float | None = None
+    standard_error: float | None
+    effective_df: float | None
+    """The trace of the smoother matrix."""
+    unanswered: int
+    """Held-out rows with no prediction, scored against the training mean."""
+    candidates: int
+    estimate: str | None = None
+    """How the error was estimated, where the whole scheme would have passed the time budget."""
+    repeats: list[Settings] | None = None
+    """What each repeat would have chosen by itself, among the candidates tried."""
+
+
+@dataclass(frozen=True)
+class Candidate:
+    settings: Settings
+    error: float | None
+    """Pooled over the held-out rows; absent where it is not finite."""
+    standard_error: float | None
+    """Over folds; over rows for `loo` and `holdout`."""
+    fold_errors: list[float | None] | None
+    """Absent for `loo`, and past 1,000 folds."""
+    unanswered: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class CvReport:
+    """Every candidate that was tried."""
+
+    scheme: Scheme
+    metric: Literal["mse", "log_loss"]
+    features: list[str]
+    summary: CvSummary
+    chosen: int
+    """The position of the chosen one in `candidates`."""
+    candidates: list[Candidate]
+    comparison: list[Candidate] | None = None
+    """The best of each kind, where no estimator was given."""
+
+
+@dataclass(frozen=True)
+class Loss:
+    """The training objective after a step of gradient descent."""
+
+    step: int
+    loss: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class FitReport:
+    """What was fitted, how, and how well."""
+
+    target: str
+    features: list[str]
+    estimator: Settings
+    rows: RowCounts
+    solver: Solver
+    effective_df: float | None = None
+    """The trace of the smoother matrix, where it was computed."""
+    cv: CvSummary | None = None
+    test: Metrics | None = None
+    loss_by_step: list[Loss] | None = None
+    notices: list[Notice] = field(default_factory=list)
