@@ -1,0 +1,1 @@
+"""Tables as they arrive and leave: JSON and files."""

@@ -1,0 +1,30 @@
+"""Between the core's columns and polars."""
+
+import numpy as np
+import polars as pl
+
+from kernelwright.core.table import Categories, Column, Table
+
+
+def categories(labels: pl.Series) -> Categories:
+    levels = labels.drop_nulls().unique(maintain_order=True)
+    codes = labels.cast(pl.Enum(levels)).to_physical().cast(pl.Int32).fill_null(-1)
+    return Categories(codes.to_numpy(), tuple(levels))
+
+
+def to_column(values: pl.Series) -> Column:
+    """From a series of text, numbers or zoneless dates."""
+    if values.dtype == pl.String:
+        return categories(values)
+    return values.cast(pl.Datetime("us") if values.dtype.is_temporal() else pl.Float64).to_numpy()
+
+
+def to_series(name: str, column: Column) -> pl.Series:
+    if isinstance(column, Categories):
+        labels = pl.Series(name, [*column.levels, None], dtype=pl.String)
+        return labels.gather(np.where(column.codes < 0, len(column.levels), column.codes))
+    return pl.Series(name, column, nan_to_null=True)
+
+
+def to_frame(table: Table) -> pl.DataFrame:
+    return pl.DataFrame([to_series(name, column) for name, column in table.items()])

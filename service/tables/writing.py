@@ -1,0 +1,33 @@
+"""Tables as CSV and Arrow replies."""
+
+from io import BytesIO
+
+import polars as pl
+
+from kernelwright.core.table import Table
+from kernelwright.service.tables.frames import to_frame
+
+_FORMULA = r"^(\s*[=+\-@]|[\t\r])"
+_PLAIN_NUMBER = r"^[+-][0-9]+(\.[0-9]+)?$"
+
+
+def _inert(text: pl.Expr) -> pl.Expr:
+    """A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first."""
+    runs = text.str.contains(_FORMULA) & ~text.str.contains(_PLAIN_NUMBER)
+    return pl.when(runs).then(pl.lit("'") + text).otherwise(text).name.keep()
+
+
+def write_csv(columns: Table) -> bytes:
+    """UTF-8, with a missing value as an empty cell and dates in ISO 8601."""
+    frame = to_frame(columns).with_columns(_inert(pl.col(pl.String)))
+    header = pl.DataFrame([pl.Series(str(position), [name]) for position, name in enumerate(columns)])
+    file = BytesIO()
+    # Text is always quoted, so that a spreadsheet which splits at semicolons cannot find a formula inside it.
+    header.select(_inert(pl.all())).write_csv(file, include_header=False)
+    frame.write_csv(file, include_header=False, datetime_format="%Y-%m-%dT%H:%M:%S%.f")
+    return file.getvalue()
+
+
+def write_arrow(columns: Table) -> bytes:
+    """An Arrow IPC stream (`application/vnd.apache.arrow.stream`)."""
+    return to_frame(columns).write_ipc_stream(None, compat_level=pl.CompatLevel.oldest()).getvalue()
