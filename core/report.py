@@ -49,7 +49,7 @@ class Settings:
 class RowCounts:
     used: int
     dropped: int
-    """Rows with a missing value in a used column, or a weight of zero."""
+    """Rows with a missing value in a used column."""
 
 
 @dataclass(frozen=True)

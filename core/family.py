@@ -1,0 +1,72 @@
+"""What an estimator is given and what it gives back. Each is one function, `fit(task, spec) -> Outcome`."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Protocol, runtime_checkable
+
+from kernelwright.core.arrays import Array
+from kernelwright.core.folds import Folds
+from kernelwright.core.report import Loss, Notice, Settings, Solver
+from kernelwright.core.rows import Rows
+from kernelwright.core.scores import Candidates
+
+Variance = Callable[[Array], Array]
+"""The noise's variance at each row of an encoded matrix."""
+Band = Callable[[Array], tuple[Array, Array]]
+"""At each row of an encoded matrix: a centre for the true curve, and its mean squared error. NaN where unknown."""
+
+
+class Curve(Protocol):
+    """A fitted function of encoded rows: a frozen dataclass that `state` can store. Any thread may call it.
+
+    Queries are finite, and may be far outside the training range. An unseen category has the code −1.
+    """
+
+    def predict(self, x: Array) -> Array:
+        """NaN where the window is empty."""
+
+    def slopes(self, x: Array) -> Array:
+        """∂predict/∂x, shape (rows, features). NaN where there is none; a category's column is not read."""
+
+    def seconds(self, rows: int) -> float:
+        """Roughly how long `predict` takes on one thread."""
+
+
+@runtime_checkable
+class RegressionCurve(Curve, Protocol):
+    """A curve with intervals. Both methods are called once, at the first request for one, so a fit pays nothing."""
+
+    def residuals(self) -> Rows:
+        """Training rows, or a sample of many, with y replaced by a residual whose variance is the noise's."""
+
+    def band(self, noise: Variance) -> Band:
+        """The error of the curve: the noise carried through the smoother, and its bias."""
+
+
+@dataclass(frozen=True)
+class Task:
+    rows: Rows
+    folds: Folds | None
+    """None where every setting is fixed and no cross-validation was asked for."""
+    bandwidths: list[Array]
+    """The bandwidths to try, or what `gamma` comes to. NaN marks a feature whose bandwidth is `auto`."""
+    features: list[str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Outcome:
+    curve: Curve
+    settings: Settings
+    solver: Solver
+    candidates: Candidates | None = None
+    """Given exactly when the task has folds. `settings` is the best of them."""
+    effective_df: float | None = None
+    """Given at least when the task has folds."""
+    estimate: str | None = None
+    """A sentence on how the errors were estimated, if not by the whole scheme on exact fits."""
+    accuracy: float | None = None
+    auc: float | None = None
+    """A classifier's, over the held-out rows."""
+    loss_by_step: list[Loss] | None = None
+    notices: list[Notice] = field(default_factory=list)
+    """The edges of grids are noticed elsewhere; the edges of an `auto` search belong here."""

@@ -1,0 +1,129 @@
+"""Columns as numbers: what each feature and the target were at training, and how new rows are encoded to match."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from kernelwright.core.arrays import Array, Mask
+from kernelwright.core.errors import InputError, listed, quoted, unknown_name
+from kernelwright.core.spec import LARGEST
+from kernelwright.core.stored import stored
+from kernelwright.core.table import Categories, Column, ColumnType, TableLike, as_column, column_type, label, missing
+
+UNSEEN = -1.0
+_EPOCH, _DAY = np.datetime64(0, "us"), np.timedelta64(1, "D")
+_HOLDS = {"number": "numbers", "date": "dates", "category": "text"}
+
+
+def find_name(table: TableLike, name: str, role: str) -> str:
+    """The table's name for a column: the exact one, or the only one that differs in letter case or outer spaces."""
+    if name in table:
+        return name
+    alike = [other for other in table if other.strip().casefold() == name.strip().casefold()]
+    if len(alike) != 1:
+        raise unknown_name(f"{role}: the column", name, table)
+    return alike[0]
+
+
+def read_columns(table: TableLike, names: list[str], role: str) -> list[Column]:
+    found = [find_name(table, name, role) for name in names]
+    for name, match in zip(names, found, strict=True):
+        if match != name and found.count(match) > 1:
+            raise unknown_name(f"{role}: the column", name, table)
+    columns = [as_column(table[name]) for name in found]
+    for name, column in zip(names, columns, strict=True):
+        if len(column) != len(columns[0]):
+            lengths = f"{quoted(name)} has {len(column)} rows and {quoted(names[0])} has {len(columns[0])}"
+            raise InputError(f"{role}: {lengths}. All columns must be as long.")
+    return columns
+
+
+def numbers(name: str, column: Column) -> Array:
+    """Numbers as they are, dates as days since 1970, categories as their ranks in sorted order; NaN where missing."""
+    if isinstance(column, Categories):
+        return np.append(np.argsort(np.argsort(np.array(column.levels, dtype=object))), np.nan)[column.codes]
+    if column.dtype.kind == "M":
+        return np.asarray((column.astype("datetime64[us]", copy=False) - _EPOCH) / _DAY)
+    floats = column.astype(np.float64, copy=False)
+    if len(floats) and (np.fmax.reduce(floats) > LARGEST or np.fmin.reduce(floats) < -LARGEST):
+        row = int(np.argmax(np.abs(floats) > LARGEST))
+        raise InputError(f"{quoted(name)} holds {floats[row]:g} in row {row}: numbers must be within ±{LARGEST:g}.")
+    return floats
+
+
+def as_categories(column: Column) -> Categories:
+    """Numbers read as labels: a file's column of the categories "1" and "2" arrives as numbers."""
+    if isinstance(column, Categories):
+        return column
+    present = ~missing(column)
+    distinct, positions = np.unique(column[present], return_inverse=True)
+    codes = np.full(len(column), -1, dtype=np.int32)
+    codes[present] = positions
+    texts = np.datetime_as_string(distinct, unit="auto").tolist() if column.dtype.kind == "M" else distinct.tolist()
+    return Categories(codes, tuple(map(label, texts)))
+
+
+def used_levels(column: Categories, rows: Mask | slice = slice(None)) -> tuple[str, ...]:
+    counts = np.bincount(column.codes[rows] + 1, minlength=len(column.levels) + 1)[1:]
+    return tuple(sorted(column.levels[code] for code in np.flatnonzero(counts)))
+
+
+def _recoded(column: Column, codes: dict[str, float]) -> Array:
+    labels = as_categories(column)
+    return np.array([*(codes.get(level, UNSEEN) for level in labels.levels), np.nan])[labels.codes]
+
+
+def _same_type(name: str, column: Column, expected: ColumnType) -> Array:
+    if column_type(column) != expected and not (absent := missing(column)).all():
+        row, found = int(absent.argmin()), _HOLDS[column_type(column)]
+        if isinstance(column, Categories):
+            odd = [not is_number(level) for level in column.levels] if expected == "number" else []
+            row = int(np.append(odd, False)[column.codes].argmax()) if any(odd) else row
+            found += f", such as {quoted(column.levels[column.codes[row]])}"
+        raise InputError(f"{quoted(name)} must hold {_HOLDS[expected]}, as in training, but has {found} in row {row}.")
+    return numbers(name, column)
+
+
+def is_number(text: str) -> bool:
+    try:
+        float(text)
+    except ValueError:
+        return False
+    return True
+
+
+@stored("feature")
+@dataclass(frozen=True)
+class Feature:
+    name: str
+    type: ColumnType
+    low: float
+    high: float
+    """The training range, encoded."""
+    levels: tuple[str, ...] = ()
+    """A category's labels, sorted. A label's code is its position here."""
+
+    @cached_property
+    def _codes(self) -> dict[str, float]:
+        return {level: code for code, level in enumerate(self.levels)}
+
+    def encode(self, column: Column) -> Array:
+        return _recoded(column, self._codes) if self.type == "category" else _same_type(self.name, column, self.type)
+
+
+@stored("target")
+@dataclass(frozen=True)
+class Target:
+    name: str
+    classes: tuple[str, str] | None = None
+    """A classifier's labels: the one encoded as 0, then the positive one."""
+
+    def encode(self, column: Column) -> Array:
+        if self.classes is None:
+            return _same_type(self.name, column, "number")
+        encoded = _recoded(column, {self.classes[0]: 0.0, self.classes[1]: 1.0})
+        if (encoded == UNSEEN).any():
+            row = int(np.argmax(encoded == UNSEEN))
+            raise InputError(f"{quoted(self.name)} has a label in row {row} that is neither of {listed(self.classes)}.")
+        return encoded

@@ -1,0 +1,138 @@
+"""From settings as they are written to the values that they stand for."""
+
+import math
+from collections.abc import Iterator
+from itertools import product
+
+import numpy as np
+
+from kernelwright.core.arrays import Array
+from kernelwright.core.errors import InputError, listed, quoted, unknown_name
+from kernelwright.core.report import Notice, Settings
+from kernelwright.core.rows import Rows
+from kernelwright.core.spec import (
+    Bandwidth,
+    BandwidthGrid,
+    Estimator,
+    Grid,
+    LocalPolynomial,
+    Penalised,
+    Range,
+    Tunable,
+    kernels,
+)
+
+
+def values(setting: Tunable) -> Array:
+    """The distinct values of a setting, in the order given. `auto` is a single NaN."""
+    match setting:
+        case Grid(grid):
+            return np.array(list(dict.fromkeys(grid)), dtype=np.float64)
+        case Range(low, high, count):
+            return np.geomspace(low, high, count if low < high else 1)
+        case _:
+            return np.array([np.nan if setting == "auto" else setting], dtype=np.float64)
+
+
+def _tunables(estimator: Estimator) -> dict[str, Bandwidth]:
+    """The numeric settings in force, with their defaults."""
+    if not isinstance(estimator, Penalised):
+        degree = estimator.degree if isinstance(estimator, LocalPolynomial) else 0
+        return {"bandwidth": estimator.bandwidth, "degree": degree}
+    found: dict[str, Bandwidth] = {"degree": estimator.degree or 2}
+    for usual, other in ("bandwidth", "gamma"), ("ridge", "ridge_per_row"):
+        name = usual if getattr(estimator, other) is None else other
+        found[name] = "auto" if getattr(estimator, name) is None else getattr(estimator, name)
+    return found | ({"descent.steps": estimator.descent.steps} if estimator.descent else {})
+
+
+def _count(setting: Bandwidth) -> int:
+    match setting:
+        case Grid(grid) | BandwidthGrid(grid):
+            return len(grid)
+        case Range():
+            return setting.count
+        case dict():
+            return math.prod(map(_count, setting.values()))
+        case _:
+            return 1
+
+
+def candidate_count(estimator: Estimator) -> int:
+    """The size of the crossed grids, without building them. An `auto` counts as one."""
+    return len(kernels(estimator)) * math.prod(map(_count, _tunables(estimator).values()))
+
+
+def needs_choosing(estimator: Estimator) -> bool:
+    settings = _tunables(estimator).values()
+    leaves = [leaf for setting in settings for leaf in (setting.values() if isinstance(setting, dict) else [setting])]
+    return "auto" in leaves or candidate_count(estimator) > 1
+
+
+def silverman(rows: Rows) -> Array:
+    """1.06·s·n^(−1/5) for one feature, and (4/(p+2))^(1/(p+4))·n^(−1/(p+4))·s for p.
+
+    A category, or a constant, has no standard deviation: it takes s = 1.
+    """
+    count, width = rows.x.shape
+    deviations = (rows.x - rows.low).std(axis=0, ddof=min(1, count - 1))
+    factor = 1.06 if width == 1 else (4 / (width + 2)) ** (1 / (width + 4))
+    usable = (deviations > 0) & (np.array(rows.levels) == 0)
+    return np.where(usable, deviations, 1.0) * float(factor * count ** (-1 / (width + 4)))
+
+
+def bandwidths(estimator: Estimator, rows: Rows, features: list[str]) -> list[Array]:
+    """Each bandwidth to try, with an entry per feature. NaN marks `auto`."""
+    if isinstance(estimator, Penalised) and estimator.gamma is not None:
+        return [np.full(len(features), (2 * gamma) ** -0.5) for gamma in values(estimator.gamma)]
+    return list(_expanded(_tunables(estimator)["bandwidth"], rows, features))
+
+
+def _expanded(setting: Bandwidth, rows: Rows, features: list[str]) -> Iterator[Array]:
+    match setting:
+        case "silverman":
+            yield silverman(rows)
+        case BandwidthGrid(grid):
+            for entry in grid:
+                yield from _expanded(dict(entry) if isinstance(entry, dict) else entry, rows, features)
+        case list():
+            if len(setting) != len(features):
+                raise InputError(
+                    f"bandwidth lists {len(setting)} values for {len(features)} feature(s), {listed(features)}: give "
+                    'one number for all, one for each, or {"grid": [...]} to choose among values.'
+                )
+            yield np.array(setting, dtype=np.float64)
+        case dict():
+            for name in sorted(setting.keys() - set(features)):
+                raise unknown_name("bandwidth: the feature", name, features)
+            for name in sorted(set(features) - setting.keys()):
+                raise InputError(f'bandwidth has no entry for the feature {quoted(name)}: give a value or "auto".')
+            yield from map(np.array, product(*(values(setting[name]) for name in features)))
+        case _:
+            yield from (np.full(len(features), value) for value in values(setting))
+
+
+def at_bound(what: str, value: float, low: float, high: float) -> list[Notice]:
+    """A notice if the chosen value is an end of the values searched."""
+    if not low < high or low * (1 + 1e-6) < value < high * (1 - 1e-6) or value == 0:
+        return []
+    end, beyond = ("lowest", "lower") if value <= low * (1 + 1e-6) else ("highest", "higher")
+    detail = f"The best {what}, {value:.4g}, is the {end} that was tried: a {beyond} one may be better."
+    return [Notice("optimum_at_bound", detail)]
+
+
+def grid_edges(estimator: Estimator, tried: list[Array], chosen: Settings, features: list[str]) -> list[Notice]:
+    """Notices for the settings whose best value is an end of their grid."""
+    notices = []
+    for name, setting in _tunables(estimator).items():
+        if name == "bandwidth":
+            lows, highs = np.min(tried, axis=0), np.max(tried, axis=0)
+            shared = all(np.ptp(bandwidth) == 0 for bandwidth in tried)
+            names = [name] if shared else [f"bandwidth of {quoted(feature)}" for feature in features]
+            for position, what in enumerate(names):
+                notices += at_bound(what, chosen.bandwidth[position], lows[position], highs[position])
+        elif name != "degree" and isinstance(setting, Grid | Range):
+            value = chosen.descent.steps if name == "descent.steps" and chosen.descent else getattr(chosen, name)
+            grid = values(setting)
+            notices += at_bound(name, value, grid.min(), grid.max())
+    return notices

@@ -1,0 +1,89 @@
+"""How the noise's variance changes across the features, estimated from residuals."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from kernelwright.core.arrays import Array, Index
+
+_BINS = 128
+_WIDTHS = (0.3, 0.2, 0.13, 0.09, 0.06, 0.04, 0.025, 0.015)
+"""Smoothing widths to try, as shares of the rows."""
+_PRIOR_ROWS = 0.5
+"""Each local estimate is pulled towards no change by this many rows, so that it is never zero."""
+_WORTHWHILE = 6.0
+"""The gain in leave-one-out deviance that a factor must bring: chance alone seldom gives it."""
+_MOST_FACTORS = 4
+
+
+@dataclass(frozen=True)
+class _Factor:
+    column: int
+    edges: Array
+    values: Array
+    """The multiplier within each bin."""
+    rows: Array
+    """How many rows each multiplier rests on, in effect."""
+
+    def bins(self, x: Array) -> Index:
+        return np.searchsorted(self.edges, x[:, self.column])
+
+
+@dataclass(frozen=True)
+class Noise:
+    """σ²(x) = level · Π factor(one column of x), with each factor a smooth function of that column's rank."""
+
+    level: float
+    rows: int
+    factors: tuple[_Factor, ...]
+
+    def variance(self, x: Array) -> Array:
+        variance = np.full(len(x), self.level)
+        for factor in self.factors:
+            variance *= factor.values[factor.bins(x)]
+        return variance
+
+    def degrees_of_freedom(self, x: Array) -> Array:
+        """Of the variance's estimate, by Satterthwaite: the relative variances of the factors add."""
+        inverse = np.full(len(x), 1 / self.rows)
+        for factor in self.factors:
+            inverse += 1 / factor.rows[factor.bins(x)]
+        return np.maximum(1 / inverse, 1)
+
+
+def estimate_noise(x: Array, residuals: Array, categorical: list[bool]) -> Noise:
+    """Add the factor that most lowers the leave-one-out Gaussian deviance Σ log σ² + r²/σ², while any does."""
+    level = float(np.mean(residuals**2))
+    factors: list[_Factor] = []
+    ratios = residuals**2 / (level or 1)
+    left = set(range(x.shape[1])) if level else set()
+    while left and len(factors) < _MOST_FACTORS:
+        trials = [_best_factor(x, column, categorical[column], ratios) for column in sorted(left)]
+        deviance, factor = min(trials, key=lambda trial: trial[0])
+        if deviance > ratios.sum() - _WORTHWHILE:
+            break
+        factors.append(factor)
+        left.remove(factor.column)
+        ratios = ratios / factor.values[factor.bins(x)]
+    return Noise(level, len(residuals), tuple(factors))
+
+
+def _best_factor(x: Array, column: int, categorical: bool, ratios: Array) -> tuple[float, _Factor]:
+    ordered = np.sort(x[:, column])
+    tops = np.unique(ordered if categorical else ordered[np.linspace(0, len(x) - 1, _BINS).astype(np.intp)])
+    edges = (tops[:-1] + tops[1:]) / 2
+    bins = np.searchsorted(edges, x[:, column])
+    counts, totals = np.bincount(bins, minlength=len(tops)), np.bincount(bins, ratios, len(tops))
+    ranks = (np.cumsum(counts) - counts / 2) / len(x)
+    gaps = ranks[:, None] - ranks
+    if categorical:
+        smoothers = [np.where(gaps == 0, 1.0, share) for share in (0.1, 0.01, 0.0)]
+    else:
+        smoothers = [np.exp(np.maximum(-0.5 * (gaps / width) ** 2, -50)) for width in _WIDTHS]
+    trials = []
+    for smoother in smoothers:
+        total, count = smoother @ totals + _PRIOR_ROWS, smoother @ counts + _PRIOR_ROWS
+        without_own = np.maximum(total[bins] - ratios, _PRIOR_ROWS) / (count[bins] - 1)
+        deviance = float(np.sum(np.log(without_own) + ratios / without_own))
+        trials.append((deviance, _Factor(column, edges, total / count, count**2 / (smoother**2 @ counts))))
+    return min(trials, key=lambda trial: trial[0])

@@ -1,0 +1,126 @@
+"""From held-out predictions to each candidate's error."""
+
+import threading
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.sparse import csc_array
+
+from kernelwright.core.arrays import Array, Index
+from kernelwright.core.folds import Folds
+from kernelwright.core.report import Settings
+
+LISTED_FOLDS = 1_000
+
+
+def squared_error(y: Array, predicted: Array) -> Array:
+    residuals = predicted - y
+    return np.square(residuals, out=residuals)
+
+
+@dataclass(frozen=True)
+class Candidates:
+    """Settings with their held-out errors. The first axis of every array runs over the settings."""
+
+    settings: list[Settings]
+    errors: Array
+    """Infinite where not finite, so that such a candidate never wins."""
+    standard_errors: Array
+    fold_errors: Array
+    """A column per fold of each repeat; none for leave-one-out, or past `LISTED_FOLDS`."""
+    repeat_errors: Array
+    unanswered: Index
+
+    @property
+    def best(self) -> int:
+        return int(self.errors.argmin())
+
+    @property
+    def error(self) -> float:
+        return float(self.errors.min())
+
+    @property
+    def chosen(self) -> Settings:
+        return self.settings[self.best]
+
+    @staticmethod
+    def join(parts: Sequence["Candidates"]) -> "Candidates":
+        """The parts must have been scored on the same rows."""
+        return Candidates(
+            [settings for part in parts for settings in part.settings],
+            np.concatenate([part.errors for part in parts]),
+            np.concatenate([part.standard_errors for part in parts]),
+            np.concatenate([part.fold_errors for part in parts]),
+            np.concatenate([part.repeat_errors for part in parts]),
+            np.concatenate([part.unanswered for part in parts]),
+        )
+
+
+class Tally:
+    """Sums the weighted losses of a path of candidates, a block of held-out rows at a time, from any thread.
+
+    Only the rows that are added count, so a subset of the held-out rows gives an estimate.
+    """
+
+    def __init__(self, folds: Folds, width: int, loss: Callable[[Array, Array], Array] = squared_error) -> None:
+        self._folds, self._loss, self._lock = folds, loss, threading.Lock()
+        self._by_row = folds.scheme == "loo" or folds.count == 1
+        groups = 1 if self._by_row else folds.count
+        self._weights = np.zeros((folds.repeats, groups))
+        self._losses = np.zeros((folds.repeats, groups, width))
+        self._moments = np.zeros((3, width))  # Σ w²·lossᵏ, for the standard error over rows
+        self._rows = 0
+        self._unanswered = np.zeros(width, dtype=np.intp)
+
+    def add(self, held: Index | slice, predicted: Array, repeat: int = 0) -> "Tally":
+        """`predicted` has a row for each of `folds.rows[held]` and a column per candidate. NaN is no answer."""
+        rows, labels = self._folds.rows, self._folds.labels[repeat]
+        y, w = rows.y[held, None], rows.w[held]
+        with np.errstate(over="ignore", invalid="ignore"):
+            losses, unanswered = self._loss(y, predicted), None
+            totals = w @ losses
+            if np.isnan(totals).any():
+                unanswered = np.isnan(predicted)
+                means = self._folds.train_means[repeat, labels[held], None]
+                losses = self._loss(y, np.where(unanswered, means, predicted))
+                totals = w @ losses
+            if self._by_row:
+                squares = w if rows.weights is None else w * w
+                moments = squares.sum(), squares @ losses, squares @ np.square(losses, out=losses)
+                weights, totals = w.sum(keepdims=True), totals[None]
+            else:
+                membership = csc_array((w, labels[held], np.arange(len(w) + 1)), shape=(self._folds.count, len(w)))
+                moments, weights, totals = (0.0, 0.0, 0.0), membership @ np.ones(len(w)), membership @ losses
+        with self._lock:
+            self._weights[repeat] += weights
+            self._losses[repeat] += totals
+            for total, moment in zip(self._moments, moments, strict=True):
+                total += moment
+            self._rows += len(w)
+            if unanswered is not None:
+                self._unanswered += unanswered.sum(axis=0)
+        return self
+
+    def candidates(self, settings: list[Settings]) -> Candidates:
+        with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
+            repeat_errors = self._losses.sum(axis=1).T / self._weights.sum(axis=1)
+            errors = repeat_errors.mean(axis=1)
+            fold_errors = (self._losses / self._weights[..., None]).reshape(self._weights.size, -1).T
+            if self._by_row:
+                zeroth, first, second = self._moments
+                variance = np.maximum(second - 2 * errors * first + errors**2 * zeroth, 0) / self._weights.sum() ** 2
+                variance *= np.divide(self._rows, self._rows - 1)
+            else:
+                seen = fold_errors[:, self._weights.ravel() > 0]
+                deviations = ((seen - seen.mean(axis=1, keepdims=True)) ** 2).sum(axis=1)
+                variance = deviations / (seen.shape[1] - 1) / (seen.shape[1] / self._folds.repeats)
+        listed = self._folds.scheme != "loo" and self._weights.size <= LISTED_FOLDS
+        return Candidates(
+            settings,
+            np.where(np.isfinite(errors), errors, np.inf),
+            np.sqrt(variance),
+            fold_errors if listed else np.empty((len(errors), 0)),
+            np.where(np.isfinite(repeat_errors), repeat_errors, np.inf),
+            self._unanswered // self._folds.repeats,
+        )

@@ -1,0 +1,51 @@
+"""A model as a JSON string and plain arrays, and back. Nothing that is read can name code to run."""
+
+import json
+from dataclasses import fields, is_dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kernelwright.core.model import Model
+from kernelwright.core.stored import STORED
+
+FORMAT_VERSION = 1
+Arrays = dict[str, NDArray[Any]]
+
+
+def pack(model: Model) -> tuple[str, Arrays]:
+    tags = {cls: tag for tag, cls in STORED.items()}
+    arrays: Arrays = {}
+
+    def encoded(value: object) -> object:
+        if isinstance(value, np.ndarray):
+            name = next((name for name, array in arrays.items() if array is value), f"a{len(arrays)}")
+            arrays[name] = value
+            return {"array": name}
+        if is_dataclass(value):
+            parts = {field.name: encoded(getattr(value, field.name)) for field in fields(value)}
+            return {"type": tags[type(value)], "fields": parts}
+        if isinstance(value, tuple):
+            return {"tuple": [encoded(entry) for entry in value]}
+        return value.item() if isinstance(value, np.generic) else value
+
+    return json.dumps({"format": FORMAT_VERSION, "model": encoded(model)}), arrays
+
+
+def unpack(text: str, arrays: Arrays) -> Model:
+    def decoded(value: object) -> Any:
+        match value:
+            case {"array": name}:
+                return arrays[name]
+            case {"tuple": entries}:
+                return tuple(decoded(entry) for entry in entries)
+            case {"type": tag, "fields": parts}:
+                return STORED[tag](**{name: decoded(part) for name, part in parts.items()})
+        return value
+
+    document = json.loads(text)
+    if document["format"] > FORMAT_VERSION:
+        raise ValueError(f"The model has format {document['format']}, from a newer release: upgrade Kernelwright.")
+    model: Model = decoded(document["model"])
+    return model
