@@ -1,0 +1,1 @@
+"""Local polynomial regression. Nadaraya-Watson is degree 0."""

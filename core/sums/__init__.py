@@ -1,0 +1,1 @@
+"""Kernel sums, K(Q, X) @ V, without storing K."""
