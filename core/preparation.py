@@ -1,0 +1,90 @@
+"""Everything about a fit that can be decided, or refused, without fitting."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from kernelwright.core.copies import merged_copies
+from kernelwright.core.errors import BudgetError, InputError
+from kernelwright.core.family import Task
+from kernelwright.core.features import read_columns
+from kernelwright.core.folds import Folds
+from kernelwright.core.grids import bandwidths, candidate_count, needs_choosing
+from kernelwright.core.model import Sample, labelled_rows
+from kernelwright.core.report import Notice, RowCounts
+from kernelwright.core.rows import Rows
+from kernelwright.core.runtime import current
+from kernelwright.core.schemes import make_folds, requested_scheme
+from kernelwright.core.spec import CrossValidation, FitSpec, Scheme
+from kernelwright.core.table import TableLike
+from kernelwright.core.training import Training, read_training, read_weights
+
+_CLASS_FOLDS = 5
+
+
+@dataclass(frozen=True)
+class Prepared:
+    training: Training
+    task: Task
+    scheme: Scheme | None
+    """As it is reported: leave-one-out on merged copies holds out groups of the table's rows."""
+    test: tuple[Sample, RowCounts] | None
+    notices: list[Notice]
+
+
+def prepare(data: TableLike, spec: FitSpec, test: TableLike | None, holdout: TableLike | None) -> Prepared:
+    cv, estimator = spec.cv or CrossValidation(), spec.estimator
+    scheme = requested_scheme(cv, holdout is not None)
+    if estimator and (count := candidate_count(estimator)) > (most := current().max_candidates):
+        raise BudgetError(f"The grids cross to {count:,} candidates, and max_candidates is {most:,}: use fewer values.")
+    training = read_training(data, spec)
+    rows, notices, folds = training.rows, list(training.notices), None
+    names = [feature.name for feature in training.features]
+    tried = bandwidths(estimator, rows, names) if estimator else [np.full(len(names), np.nan)]
+    classifies = training.target.classes is not None
+
+    if scheme:
+        held = None if holdout is None else _holdout_rows(holdout, training, spec, notices)
+        folds = _weighty_folds(make_folds(scheme, cv, rows, keys=training.keys, holdout=held, stratify=classifies))
+    rows = _weighty(rows)
+    if folds:
+        folds = replace(folds, rows=replace(folds.rows, copies=rows.copies) if holdout is not None else rows)
+    elif spec.cv or not estimator or needs_choosing(estimator):
+        merged = merged_copies(rows)
+        if merged:
+            detail = f"{len(rows) - len(merged):,} rows repeat other rows. Each row was held out with its copies."
+            notices.append(Notice("repeated_rows", detail))
+            rows = merged
+        scheme = "kfold" if classifies else "loo"
+        default = replace(cv, folds=min(_CLASS_FOLDS, max(len(rows), 2)))
+        folds = make_folds(scheme, default, rows, keys=None, holdout=None, stratify=classifies)
+        scheme = "group" if merged else scheme
+    test_rows = None if test is None else labelled_rows(training.features, training.target, test, "test")[:2]
+    return Prepared(training, Task(rows, folds, tried, names), scheme, test_rows, notices)
+
+
+def _holdout_rows(table: TableLike, training: Training, spec: FitSpec, notices: list[Notice]) -> Rows:
+    """Its rows weigh 1 unless it has the weights column too."""
+    held, counts, complete = labelled_rows(training.features, training.target, table, "cv.data")
+    weights, known = None, np.ones(counts.used, dtype=bool)
+    if spec.weights is not None and spec.weights in table:
+        column = read_columns(table, [spec.weights, training.target.name], "cv.data")[0]
+        weights = read_weights(spec.weights, column)[complete]
+        known = ~np.isnan(weights)
+    if dropped := counts.dropped + int((~known).sum()):
+        notices.append(Notice("holdout_rows_dropped", f"{dropped:,} rows of cv.data were dropped for a missing value."))
+    return Rows(held.x, held.y, weights, training.rows.levels).take(known)
+
+
+def _weighty(rows: Rows) -> Rows:
+    """A row of weight zero changes no fit, though it still counts for `ridge_per_row`."""
+    if rows.weights is None or rows.weights.all():
+        return rows
+    return replace(rows.take(rows.weights > 0), copies=len(rows) / np.count_nonzero(rows.weights))
+
+
+def _weighty_folds(folds: Folds) -> Folds:
+    weighty = folds.rows.w > 0
+    if any(len(labels) == 0 or labels.min() == labels.max() for labels in folds.labels[:, weighty]):
+        raise InputError("Cross-validation needs rows of positive weight both to train on and to hold out.")
+    return folds if weighty.all() else folds.among(np.flatnonzero(weighty))
