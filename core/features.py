@@ -60,8 +60,9 @@ def as_categories(column: Column) -> Categories:
     distinct, positions = np.unique(column[present], return_inverse=True)
     codes = np.full(len(column), -1, dtype=np.int32)
     codes[present] = positions
-    texts = np.datetime_as_string(distinct, unit="auto").tolist() if column.dtype.kind == "M" else distinct.tolist()
-    return Categories(codes, tuple(map(label, texts)))
+    if column.dtype.kind == "M":
+        return Categories(codes, tuple(np.datetime_as_string(distinct.astype(np.datetime64), unit="auto").tolist()))
+    return Categories(codes, tuple(map(label, distinct.tolist())))
 
 
 def used_levels(column: Categories, rows: Mask | slice = slice(None)) -> tuple[str, ...]:

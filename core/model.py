@@ -151,7 +151,7 @@ def labelled_rows(
     parts: list[Feature | Target] = [*features, target]
     columns = read_columns(table, [part.name for part in parts], role)
     encoded = np.column_stack([part.encode(column) for part, column in zip(parts, columns, strict=True)])
-    complete = ~np.isnan(encoded).any(axis=1)
+    complete = np.asarray(~np.isnan(encoded).any(axis=1))
     if not complete.any():
         raise InputError(f"{role} has no row with a value for {quoted(target.name)} and for every feature.")
     used = int(complete.sum())

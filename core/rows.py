@@ -25,7 +25,7 @@ class Rows:
     levels: tuple[int, ...]
     """Per feature: how many categories it has, or 0 for a number or a date."""
     copies: float = 1.0
-    """The table's rows per row here, for `ridge_per_row`: above 1 once copies are merged or weightless rows left out."""
+    """The table's rows per row here, for `ridge_per_row`: above 1 once copies or weightless rows are gone."""
 
     def __len__(self) -> int:
         return len(self.y)

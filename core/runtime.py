@@ -124,7 +124,7 @@ def _pool() -> ThreadPoolExecutor:
 
 
 def threaded(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
-    """`function(item)` for each item, on the runtime's threads. The caller works too, so a busy pool cannot stall it."""
+    """`function(item)` for each item, on the runtime's threads. The caller works too: a busy pool is no stall."""
     runtime = current()
     if len(items) == 1:
         return [function(items[0])]

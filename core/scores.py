@@ -77,6 +77,7 @@ class Tally:
         """`predicted` has a row for each of `folds.rows[held]` and a column per candidate. NaN is no answer."""
         rows, labels = self._folds.rows, self._folds.labels[repeat]
         y, w = rows.y[held, None], rows.w[held]
+        moments = np.zeros_like(self._moments)
         with np.errstate(over="ignore", invalid="ignore"):
             losses, unanswered = self._loss(y, predicted), None
             totals = w @ losses
@@ -87,16 +88,16 @@ class Tally:
                 totals = w @ losses
             if self._by_row:
                 squares = w if rows.weights is None else w * w
-                moments = squares.sum(), squares @ losses, squares @ np.square(losses, out=losses)
+                moments[0], moments[1] = squares.sum(), squares @ losses
+                moments[2] = squares @ np.square(losses, out=losses)
                 weights, totals = w.sum(keepdims=True), totals[None]
             else:
                 membership = csc_array((w, labels[held], np.arange(len(w) + 1)), shape=(self._folds.count, len(w)))
-                moments, weights, totals = (0.0, 0.0, 0.0), membership @ np.ones(len(w)), membership @ losses
+                weights, totals = np.bincount(labels[held], w, self._folds.count), np.asarray(membership @ losses)
         with self._lock:
             self._weights[repeat] += weights
             self._losses[repeat] += totals
-            for total, moment in zip(self._moments, moments, strict=True):
-                total += moment
+            self._moments += moments
             self._rows += len(w)
             if unanswered is not None:
                 self._unanswered += unanswered.sum(axis=0)

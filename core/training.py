@@ -37,7 +37,7 @@ class Training:
 
 
 def read_training(data: TableLike, spec: FitSpec) -> Training:
-    wanted = {"target": spec.target, "weights": spec.weights, "cv.column": spec.cv and spec.cv.column}
+    wanted = {"target": spec.target, "weights": spec.weights, "cv.column": spec.cv.column if spec.cv else None}
     roles = {role: find_name(data, name, role) for role, name in wanted.items() if name is not None}
     names = _feature_names(data, spec, roles)
     used = [*roles.values(), *names]
