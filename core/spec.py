@@ -8,7 +8,7 @@ from typing import Literal
 from kernelwright.core.errors import InputError
 
 SmoothingKernel = Literal["gaussian", "epanechnikov", "tricube", "biweight", "triangular", "uniform"]
-RidgeKernel = Literal["gaussian", "matern12", "matern32", "matern52", "linear", "polynomial"]
+RidgeKernel = Literal["gaussian", "matern12", "matern32", "matern52", "laplacian", "linear", "polynomial"]
 Scheme = Literal["loo", "kfold", "blocked", "group", "forward", "holdout"]
 
 SMALLEST, LARGEST = 1e-100, 1e100
