@@ -1,35 +1,60 @@
-"""Reads a table from a file."""
+"""Reads a table from a file, whose format is known by its first bytes."""
 
+import re
 from dataclasses import dataclass
 
-import polars as pl
-from pydantic import BaseModel, ConfigDict, Field
+import numpy as np
 
-from kernelwright.core.errors import BudgetError, InputError
+from kernelwright.core.errors import InputError
 from kernelwright.core.report import Notice
 from kernelwright.core.table import Table
-from kernelwright.service.tables.frames import to_column
+from kernelwright.service.tables.reading.options import Reading, ReadOptions
 
+__all__ = ["FileTable", "ReadOptions", "read_file"]
 
-class ReadOptions(BaseModel):
-    """Settles what a file leaves open."""
-
-    model_config = ConfigDict(frozen=True)
-
-    delimiter: str = Field(",", min_length=1, max_length=1)
+_OTHER_FORMATS = {
+    rb"\xd0\xcf\x11\xe0": "an old or password-protected Excel workbook. Save it as xlsx, with no password",
+    rb"\x1f\x8b|\x28\xb5\x2f\xfd|BZh[1-9]1AY|\xfd7zXZ": "compressed. Unpack it first",
+    rb"%PDF-|\x89PNG|\xff\xd8\xff": "a document or a picture. Send the table itself",
+    rb"(?i)\s*<(!doctype|html|\?xml|table)": "a web page or XML. Send the table itself",
+    rb'\s*(\{|\[\s*[{\[])\s*"': 'JSON. Send that as the request itself, in the form {"data": ...}',
+}
 
 
 @dataclass(frozen=True)
 class FileTable:
     table: Table
     notices: list[Notice]
+    """Whatever was left out, or read as something that it does not plainly say."""
+
+
+def _note_totals(table: Table, reading: Reading) -> None:
+    """A last row of sums with no label is probably a total, but only its owner can say."""
+    columns = [column for column in table.values() if isinstance(column, np.ndarray) and column.dtype.kind == "f"]
+    with np.errstate(all="ignore"):
+        filled = [column for column in columns if len(column) > 4 and abs(column[-1]) > 0]
+        if filled and all(abs(np.nansum(column[:-1]) / column[-1] - 1) < 1e-9 for column in filled):
+            reading.note(
+                "total_row", "The last row is the sum of those above it. It was kept: delete it if it is a total."
+            )
 
 
 def read_file(body: bytes, options: ReadOptions, *, max_rows: int, max_columns: int, max_bytes: int) -> FileTable:
-    try:
-        frame = pl.read_csv(body, separator=options.delimiter, infer_schema_length=None, null_values="NA")
-    except pl.exceptions.PolarsError as error:
-        raise InputError("The file is not a table.") from error
-    if frame.height > max_rows or frame.width > max_columns or frame.estimated_size() > max_bytes:
-        raise BudgetError("The table is past the limits.")
-    return FileTable({values.name: to_column(values) for values in frame}, [])
+    """Reads CSV, TSV, xlsx, Parquet or Arrow. `max_bytes` limits what the file may expand to."""
+    # Imported here so that polars does not slow the service's start.
+    from kernelwright.service.tables.frames import to_column
+    from kernelwright.service.tables.reading import columnar, delimited, workbook
+
+    for signature, what in _OTHER_FORMATS.items():
+        if re.match(signature, body[:100]):
+            raise InputError(f"The file is {what}. CSV, TSV, xlsx, Parquet and Arrow can be read.")
+    readers = {
+        rb"PK\x03\x04": workbook.read_workbook,
+        rb"PAR1[\0-\x08\x15-\x19]": columnar.read_parquet,
+        rb"ARROW1\0|\xff\xff\xff\xff": columnar.read_arrow,
+    }
+    read = next((read for signature, read in readers.items() if re.match(signature, body)), delimited.read_delimited)
+    reading = Reading(options, max_rows, max_columns, max_bytes)
+    table = {name: to_column(values) for name, values in read(body, reading).items()}
+    _note_totals(table, reading)
+    return FileTable(table, reading.notices)

@@ -1,4 +1,4 @@
-"""Between the core's columns and polars."""
+"""Between the core's columns and polars. A series is worked on unnamed: polars takes "^a$" for a pattern."""
 
 import numpy as np
 import polars as pl
@@ -14,6 +14,7 @@ def categories(labels: pl.Series) -> Categories:
 
 def to_column(values: pl.Series) -> Column:
     """From a series of text, numbers or zoneless dates."""
+    values = values.alias("")
     if values.dtype == pl.String:
         return categories(values)
     return values.cast(pl.Datetime("us") if values.dtype.is_temporal() else pl.Float64).to_numpy()
@@ -21,9 +22,9 @@ def to_column(values: pl.Series) -> Column:
 
 def to_series(name: str, column: Column) -> pl.Series:
     if isinstance(column, Categories):
-        labels = pl.Series(name, [*column.levels, None], dtype=pl.String)
-        return labels.gather(np.where(column.codes < 0, len(column.levels), column.codes))
-    return pl.Series(name, column, nan_to_null=True)
+        labels = pl.Series([*column.levels, None], dtype=pl.String)
+        return labels.gather(np.where(column.codes < 0, len(column.levels), column.codes)).alias(name)
+    return pl.Series(column, nan_to_null=True).alias(name)
 
 
 def to_frame(table: Table) -> pl.DataFrame:

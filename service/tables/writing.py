@@ -14,15 +14,17 @@ _PLAIN_NUMBER = r"^[+-][0-9]+(\.[0-9]+)?$"
 def _inert(text: pl.Expr) -> pl.Expr:
     """A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first."""
     runs = text.str.contains(_FORMULA) & ~text.str.contains(_PLAIN_NUMBER)
-    return pl.when(runs).then(pl.lit("'") + text).otherwise(text).name.keep()
+    guarded = pl.when(~runs).then(text).otherwise(pl.lit("'") + text)
+    # Where the list separator is a semicolon, a spreadsheet would start a new cell there.
+    return guarded.str.replace_all(r"([;\t\r\n]\s*)([=+\-@])", "${1}'${2}").name.keep()
 
 
 def write_csv(columns: Table) -> bytes:
     """UTF-8, with a missing value as an empty cell and dates in ISO 8601."""
-    frame = to_frame(columns).with_columns(_inert(pl.col(pl.String)))
+    frame = to_frame({str(position): column for position, column in enumerate(columns.values())})
+    frame = frame.with_columns(_inert(pl.col(pl.String)))
     header = pl.DataFrame([pl.Series(str(position), [name]) for position, name in enumerate(columns)])
     file = BytesIO()
-    # Text is always quoted, so that a spreadsheet which splits at semicolons cannot find a formula inside it.
     header.select(_inert(pl.all())).write_csv(file, include_header=False)
     frame.write_csv(file, include_header=False, datetime_format="%Y-%m-%dT%H:%M:%S%.f")
     return file.getvalue()

@@ -1,0 +1,190 @@
+"""Finds the table in a sheet of cells: its header, and the titles, units, totals and notes around it."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from kernelwright.core.arrays import Index, Mask
+from kernelwright.core.errors import InputError, listed, quoted
+from kernelwright.service.tables.reading.cells import is_value, trimmed
+from kernelwright.service.tables.reading.options import MAX_HEADER_ROW, Reading
+
+HEAD_ROWS = 2 * MAX_HEADER_ROW + 20
+_FOOT_ROWS = 20
+_TOTAL = re.compile(r"(?i)((grand |sub)?totals?|sum|summe|gesamt|totale?|totaal|average|mean)\s*:?")
+_NOTE = re.compile(r"(?i)[#*©`]|(sources?|notes?)\b|\(\d+ rows")
+_UNIT = re.compile(r"^[(\[]|[/%°µ²³]|^(m?s|[kcm]?m|[km]?g|kWh?|pp[mb]|h?Pa|USD|EUR)$")
+
+
+@dataclass(frozen=True)
+class Head:
+    """A sheet's first rows. Each mask has a row per row and a column per column."""
+
+    rows: list[list[str]]
+    filled: Mask
+    values: Mask
+    """Numbers and dates."""
+    labels: Mask
+
+    @classmethod
+    def of(cls, rows: list[list[str]]) -> "Head":
+        width = max(map(len, rows), default=0)
+        cells = trimmed(pl.Series([cell for row in rows for cell in row + [""] * (width - len(row))], dtype=pl.String))
+        kinds, shape = is_value(cells), (len(rows), width)
+        masks = (cells.is_not_null(), kinds.fill_null(False), (~kinds).fill_null(False))
+        grid = cells.fill_null("").to_numpy().reshape(shape).tolist()
+        return cls(grid, *(mask.to_numpy().reshape(shape) for mask in masks))
+
+    @property
+    def later(self) -> Index:
+        """The second half of the rows in use, which no title reaches."""
+        counts = self.filled.sum(axis=1)
+        used = np.flatnonzero(counts >= min(2, counts.max(initial=1)))
+        return used[len(used) // 2 :]
+
+    @property
+    def measured(self) -> Mask:
+        """The columns of numbers or dates."""
+        return np.asarray(self.values[self.later].sum(axis=0) >= np.maximum(1, self.labels[self.later].sum(axis=0)))
+
+
+@dataclass(frozen=True)
+class Layout:
+    names: list[str]
+    """Empty for a column with no name."""
+    header: int
+    """The rows down to and including the header."""
+    start: int
+    """The rows above the data."""
+    measured: Mask
+
+
+def _shown(cells: Iterable[object]) -> str:
+    return quoted(", ".join(str(cell) for cell in cells if cell not in ("", None)))
+
+
+def _find_header(head: Head) -> int:
+    """The row with the most labels over the measured columns, or failing those the first of the fullest."""
+    measured, filled = head.measured, head.filled[:, head.filled[head.later].any(axis=0)].sum(axis=1)
+    if not measured.any():
+        return int(filled.argmax())
+    named = head.labels[:, measured].sum(axis=1)
+    data = head.values[:, measured].any(axis=1) & (named == 0)
+    score = (named * (filled.max() + 1) + filled)[:MAX_HEADER_ROW]
+    first = int(score.argmax())
+    lone_title = filled[first] == 1 < np.median(filled[data]) - 1 if data.any() else False
+    if not named[first] or lone_title or (first and data[first - 1] and filled[first - 1] >= filled[first]):
+        row = int(data.argmax())
+        raise InputError(
+            f"No row of column names was found: row {row + 1} holds values ({_shown(head.rows[row])}). "
+            f"Give header_row={(first if named[first] and not lone_title else row) + 1} if that row holds the names, "
+            "or header_row=0 if the file has none."
+        )
+    end = first + int(np.append(data[first:], True).argmax())
+    rivals = [row for row in range(first, min(end, len(score))) if score[row] == score[first]]
+    rivals = [
+        row
+        for row in rivals
+        if row == rivals[-1] or (filled[row + 1] and not re.match(r"[#`]|.*:$", head.rows[row][0]))
+    ]
+    if len(rivals) > 1 and not any(_UNIT.search(cell) for cell in head.rows[rivals[1]]):
+        upper, lower = rivals[0], rivals[-1]
+        raise InputError(
+            f"The column names could be in row {upper + 1} ({_shown(head.rows[upper])}) or in row {lower + 1} "
+            f"({_shown(head.rows[lower])}). Say which with header_row={upper + 1} or header_row={lower + 1}."
+        )
+    return rivals[0]
+
+
+def _holds_units(head: Head, row: int) -> bool:
+    if row >= len(head.rows) or head.values[row].any():
+        return False
+    words = [head.rows[row][column] for column in np.flatnonzero(head.labels[row] & head.measured)]
+    if len(words) == 1:  # A lone label is more likely a mistyped value.
+        return bool(_UNIT.search(words[0])) and not re.search(r"\d", words[0])
+    dashes = set(head.rows[row]) == {"", "-"} and head.filled[row][head.measured].any()
+    return bool(words) or dashes
+
+
+def find_layout(head: Head, reading: Reading) -> Layout:
+    if not head.filled.any():
+        raise InputError("The file is empty. Send a row of column names and at least one row of values.")
+    header = reading.options.header_row
+    if header is None:
+        header = _find_header(head) + 1
+    if header == 0:
+        return Layout([f"x{column}" for column in range(len(head.measured))], 0, 0, head.measured)
+    if header > len(head.rows) or not head.filled[header - 1].any():
+        raise InputError(f"header_row is {header}, but that row is empty. Rows count from 1.")
+    above = [row for row in head.rows[: header - 1] if any(row)]
+    if above:
+        reading.note("title_rows", f"The names are in row {header}; left out above them: {_shown(above[0])}.")
+    units = _holds_units(head, header)
+    if units:
+        reading.note("units_row", f"Row {header + 1} was left out as a row of units: {_shown(head.rows[header])}.")
+    names = [unicodedata.normalize("NFC", re.sub(r"\s*[\r\n]\s*", " ", name)) for name in head.rows[header - 1]]
+    names[0] = names[0].removeprefix("# ")  # As numpy's savetxt writes a header.
+    if repeated := [name for name, count in Counter(names).items() if name and count > 1]:
+        raise InputError(f"Row {header} names more than one column {listed(repeated)}. Give each its own name.")
+    return Layout(names, header, header + units, head.measured)
+
+
+def _foot(body: pl.DataFrame, rows: pl.Series, layout: Layout, reading: Reading) -> int:
+    """How many rows at the end are totals or notes."""
+    for count in range(min(_FOOT_ROWS, body.height - 1)):
+        at = body.height - 1 - count
+        cells = body.row(at)
+        filled = [column for column, cell in enumerate(cells) if cell is not None]
+        if not filled or not isinstance(text := cells[filled[0]], str):
+            return count
+        column = filled[0]
+        total = len(filled) > 1 and _TOTAL.fullmatch(text) and (body[:, column] == text).sum() == 1
+        apart = rows[at] > rows[at - 1] + 1
+        in_numbers = column < len(layout.measured) and layout.measured[column]
+        alone = len(filled) == 1 and (_NOTE.match(text) or (body.width > 1 and (apart or in_numbers)))
+        if not (total or (alone and is_value(pl.Series([text]))[0] is False)):
+            return count
+        reading.note("footer_row", f"Row {rows[at]} was left out as a total or a note: {_shown(cells)}.")
+    return min(_FOOT_ROWS, max(body.height - 1, 0))
+
+
+def _is_row_index(cells: pl.Series) -> bool:
+    numbers = cells.cast(pl.Float64, strict=False)
+    return not numbers.has_nulls() and bool((numbers % 1 == 0).all()) and numbers.n_unique() == len(numbers)
+
+
+def cut_out(body: pl.DataFrame, layout: Layout, reading: Reading) -> tuple[dict[str, pl.Series], pl.Series]:
+    """The named columns of the cells below the header, and each row's number in the file."""
+    body = pl.DataFrame([trimmed(cells) if cells.dtype == pl.String else cells for cells in body])
+    rows = pl.int_range(layout.start + 1, layout.start + 1 + body.height, eager=True)
+    names = layout.names + [""] * (body.width - len(layout.names))
+    if body.height and all(cells.has_nulls() for cells in body):
+        used = body.select(pl.any_horizontal(pl.all().is_not_null())).to_series()
+        if sum(map(bool, names)) == 1:  # A lone column has no other way to show a missing value.
+            used = used.cum_max(reverse=True)
+        body, rows = body.filter(used), rows.filter(used)
+    height = body.height - _foot(body, rows, layout, reading)
+    if not height:
+        raise InputError(f"The file has column names ({listed(filter(None, names))}) but no rows below them.")
+    if gaps := rows[height - 1] - layout.start - height:
+        reading.note("empty_rows", f"Empty rows were left out: {gaps:,}, all above row {rows[height - 1]}.")
+    columns: dict[str, pl.Series] = {}
+    for position, (name, cells) in enumerate(zip(names, body.head(height), strict=True)):
+        if not (name and layout.header) and not cells.count():
+            continue
+        if not name and position == 0 and _is_row_index(cells):
+            reading.note("row_index", "The first column has no name and numbers the rows, so it was left out.")
+            continue
+        if not name:
+            name = f"column_{position + 1}"
+            while name in names:
+                name += "_"
+            reading.note("unnamed_column", f"Column {position + 1} has no name, so it is called {quoted(name)}.")
+        columns[name] = cells
+    reading.require_shape(height, len(columns))
+    return columns, rows.head(height)

@@ -1,0 +1,25 @@
+import io
+
+import xlsxwriter
+
+from kernelwright.service.tables.files import ReadOptions, read_file
+from kernelwright.service.tables.frames import to_frame
+
+
+def read(body, *, max_rows=100_000, max_columns=100, max_bytes=20_000_000, **options):
+    """The file's columns as lists, and its notices by code."""
+    body = body.encode() if isinstance(body, str) else body
+    result = read_file(body, ReadOptions(**options), max_rows=max_rows, max_columns=max_columns, max_bytes=max_bytes)
+    return to_frame(result.table).to_dict(as_series=False), {notice.code: notice.detail for notice in result.notices}
+
+
+def workbook(sheets, edit=None, **settings):
+    file = io.BytesIO()
+    with xlsxwriter.Workbook(file, {"default_date_format": "yyyy-mm-dd", "in_memory": True, **settings}) as book:
+        for name, rows in sheets.items():
+            sheet = book.add_worksheet(name)
+            for position, row in enumerate(rows):
+                sheet.write_row(position, 0, row)
+        if edit:
+            edit(book)
+    return file.getvalue()
