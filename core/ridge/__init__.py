@@ -1,0 +1,1 @@
+"""Kernel ridge, and the kernels and factorisations that kernel logistic shares with it."""

@@ -1,0 +1,139 @@
+"""Positive-definite kernels, between points that are already divided by their bandwidths."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from kernelwright.core.arrays import Array
+from kernelwright.core.sums.kernels import LOWEST_EXPONENT, Fill, Gaussian, exponentiate, squared_distances
+from kernelwright.core.sums.tiles import kernel_sums
+
+Profile = Callable[[Array], object]
+"""Turns a tile of squared distances into a function of them, in place."""
+
+_KINK = 1e-9
+_HUGE = 1e150
+"""A kernel value whose square would overflow."""
+
+
+@dataclass(frozen=True)
+class Radial:
+    """A function of d² = ‖u‖² that is 1 at 0."""
+
+    value: Profile
+    derivative: Profile
+    """∂value/∂d²."""
+    reach: float
+    """The distance at which the value falls under 1e-18."""
+    mismatches: tuple[float, ...] = ()
+    """The points' last columns are categories' codes, one for each of these: what a mismatch adds to d²."""
+
+    def between(self, queries: Array, sources: Array) -> Fill:
+        width = queries.shape[1] - len(self.mismatches)
+        if self.value is _gaussian and width > 2 and not self.mismatches:
+            return Gaussian().between(queries, sources)
+        distances = squared_distances(queries[:, :width], sources[:, :width])
+
+        def fill(rows: slice, columns: slice, out: Array) -> None:
+            distances(rows, columns, out)
+            for column, mismatch in enumerate(self.mismatches, width):
+                out += mismatch * (queries[rows, column, None] != sources[columns, column])
+            self.value(out)
+
+        return fill
+
+    def diagonal(self, points: Array) -> Array:
+        return np.ones(len(points))
+
+    def gradients(self, queries: Array, sources: Array, values: Array, width: int) -> Array:
+        """∂/∂a of Σ value·k(a, b), along the first `width` columns: 2 Σ value·k′·(a − b)."""
+        moments = np.column_stack([values, values[:, None] * sources[:, :width]])
+        sums = kernel_sums(replace(self, value=self.derivative), queries, sources, moments)
+        return 2 * (queries[:, :width] * sums[:, :1] - sums[:, 1:])
+
+
+@dataclass(frozen=True)
+class Dot:
+    """(offset + z·z′)^degree, and NaN where that overflows."""
+
+    offset: float
+    degree: int
+    reach: float = np.inf
+
+    def between(self, queries: Array, sources: Array) -> Fill:
+        def fill(rows: slice, columns: slice, out: Array) -> None:
+            with np.errstate(over="ignore", invalid="ignore"):
+                self._raise(np.matmul(queries[rows], sources[columns].T, out=out))
+
+        return fill
+
+    def diagonal(self, points: Array) -> Array:
+        with np.errstate(over="ignore", invalid="ignore"):
+            return self._raise(np.einsum("ij,ij->i", points, points))
+
+    def gradients(self, queries: Array, sources: Array, values: Array, width: int) -> Array:
+        """∂/∂a of Σ value·k(a, b), along the first `width` columns."""
+        lower = replace(self, degree=self.degree - 1)
+        return self.degree * kernel_sums(lower, queries, sources, values[:, None] * sources[:, :width])
+
+    def _raise(self, products: Array) -> Array:
+        base = products + self.offset
+        products.fill(1)
+        for _ in range(self.degree):  # Many times faster than `np.power`.
+            products *= base
+        products[np.abs(products, out=base) > _HUGE] = np.nan
+        return products
+
+
+def _gaussian(tile: Array, factor: float = 1.0) -> None:
+    """exp(−d²/2)."""
+    tile *= -0.5
+    exponentiate(tile)
+    if factor != 1:
+        tile *= factor
+
+
+def _gaussian_derivative(tile: Array) -> None:
+    _gaussian(tile, -0.5)
+
+
+@dataclass(frozen=True)
+class _Matern:
+    """polynomial(t)·exp(−t), where t = √(order·d²). The coefficients start from the highest power."""
+
+    order: int
+    coefficients: tuple[float, ...]
+
+    def __call__(self, tile: Array) -> None:
+        np.sqrt(np.minimum(tile, LOWEST_EXPONENT**2 / self.order, out=tile), out=tile)
+        tile *= -(self.order**0.5)
+        if len(self.coefficients) == 1:
+            np.exp(tile, out=tile)
+            return
+        polynomial = tile * -self.coefficients[0]
+        for coefficient in self.coefficients[1:-1]:
+            polynomial += coefficient
+            polynomial *= tile
+            np.negative(polynomial, out=polynomial)
+        polynomial += self.coefficients[-1]
+        np.multiply(np.exp(tile, out=tile), polynomial, out=tile)
+
+
+def _matern12_derivative(tile: Array) -> None:
+    """−exp(−d)/2d. At the kink, 0: the mean of the slopes on its two sides."""
+    distances = np.sqrt(tile)
+    distances[distances < _KINK] = np.inf
+    RADIAL["matern12"].value(tile)
+    tile /= -2 * distances
+
+
+RADIAL = {
+    "gaussian": Radial(_gaussian, _gaussian_derivative, reach=9.2),
+    "matern12": Radial(_Matern(1, (1,)), _matern12_derivative, reach=41.5),
+    "matern32": Radial(_Matern(3, (1, 1)), _Matern(3, (0, -3 / 2)), reach=26.2),
+    "matern52": Radial(_Matern(5, (1 / 3, 1, 1)), _Matern(5, (-5 / 6, -5 / 6)), reach=21.6),
+}
+DOT_OFFSETS = {"linear": 0.0, "polynomial": 1.0}
+
+PositiveKernel = Radial | Dot
