@@ -1,0 +1,130 @@
+"""The schemas of request bodies. The settings in them are the core's own classes."""
+
+from dataclasses import field
+from typing import Annotated, Any, TypeVar
+
+from msgspec import Raw
+from pydantic import AfterValidator, ConfigDict, Field, PlainValidator, ValidationInfo, WithJsonSchema
+from pydantic.dataclasses import dataclass
+
+from kernelwright.core.errors import InputError
+from kernelwright.core.spec import CrossValidation, Estimator, FitSpec, Interval
+from kernelwright.service.names import NAME, model_name
+
+Base = TypeVar("Base")
+
+STRICT = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False, use_attribute_docstrings=True)
+
+
+def _text_of_table(position: int, info: ValidationInfo[list[Raw]]) -> Raw:
+    return info.context[position]
+
+
+_CELL = {"anyOf": [{"type": kind} for kind in ("number", "string", "boolean", "null")]}
+_CELLS = {"type": "array", "items": _CELL, "minItems": 1}
+_ROW = {"type": "object", "additionalProperties": _CELL}
+_COLUMNS = {"type": "object", "additionalProperties": _CELLS, "minProperties": 1, "description": "Columns."}
+_ROWS = {"type": "array", "items": _ROW, "minItems": 1, "description": "Rows."}
+_DATASET = {"type": "string", "description": "A dataset's id."}
+_MATRIX = {"type": "array", "items": _CELLS, "minItems": 1}
+
+# `requests.parse_json` keeps these as text, and hands them over through the validation's context.
+_Bulk = Annotated[Raw, PlainValidator(_text_of_table)]
+TableText = Annotated[_Bulk, WithJsonSchema({"anyOf": [_COLUMNS, _ROWS, _DATASET]})]
+MatrixText = Annotated[_Bulk, WithJsonSchema({"anyOf": [_MATRIX, _CELLS]})]
+ColumnText = Annotated[_Bulk, WithJsonSchema(_CELLS)]
+ModelName = Annotated[str, AfterValidator(model_name), WithJsonSchema({"type": "string", "pattern": f"^{NAME}$"})]
+
+
+def _narrowed(value: object, base: type[Base], **changes: object) -> Base:
+    return base(**{name: getattr(value, name) for name in base.__annotations__} | changes)
+
+
+@dataclass(frozen=True, kw_only=True, config=STRICT)
+class CvRequest(CrossValidation):
+    """How rows are held out."""
+
+    data: TableText | None = None
+    """The table that `holdout` scores."""
+
+
+@dataclass(frozen=True, kw_only=True, config=STRICT)
+class _Rows:
+    data: TableText | None = None
+    """An object of columns, a list of rows, or a dataset's id."""
+    X: MatrixText | None = None
+    """In place of `data`: rows of values in the order of the features, or a flat list for one feature."""
+
+    def __post_init__(self) -> None:
+        if self.data is None and self.X is None:
+            raise InputError("data is required: an object of columns, a list of rows or a dataset's id. Or give X.")
+        if self.data is not None and self.X is not None:
+            raise InputError("data and X both hold the table: give one of them.")
+
+
+@dataclass(frozen=True, kw_only=True, config=STRICT)
+class ScoreRequest(_Rows):
+    """Labelled rows."""
+
+    y: ColumnText | None = None
+    """The target's values, beside `X`."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if (self.X is None) != (self.y is None):
+            raise InputError("X and y go together. With `data`, the target is one of its columns.")
+
+
+@dataclass(frozen=True, kw_only=True, config=STRICT)
+class PredictRequest(_Rows):
+    """The rows to predict."""
+
+    interval: Interval | None = None
+    slopes: bool = False
+    """Whether to give the curve's slope along each feature."""
+
+
+@dataclass(frozen=True, kw_only=True, config=STRICT)
+class FitRequest(ScoreRequest, FitSpec):
+    """A table, the roles of its columns, and the model to fit. `X` and `y` are the columns x0, x1, ... and y."""
+
+    model: ModelName | None = None
+    """The name to store the model under, as its next version. Without one only the results are stored."""
+    target: str = field(default_factory=str)
+    """The column to predict. Required with `data`."""
+    estimator: Annotated[Estimator, Field(discriminator="kind")] | None = None
+    """By default the kinds are compared and the best is kept."""
+    cv: CvRequest | None = None
+    """Runs when something is to be chosen, or when it is given."""
+    test: TableText | None = None
+    """Labelled rows to measure the fitted model on."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.X is None and not self.target:
+            raise InputError("target is required: name the column of `data` to predict.")
+        if self.X is not None and self.target not in ("", "y"):
+            raise InputError("target does not go with X and y, where the target is y: leave it out.")
+
+    @property
+    def spec(self) -> FitSpec:
+        cv = self.cv and _narrowed(self.cv, CrossValidation)
+        return _narrowed(self, FitSpec, target=self.target or "y", cv=cv)
+
+
+@dataclass(frozen=True, kw_only=True, config=STRICT)
+class DatasetRequest:
+    """A table to keep."""
+
+    data: Annotated[_Bulk, WithJsonSchema({"anyOf": [_COLUMNS, _ROWS]})]
+    """An object of columns, or a list of rows."""
+
+
+@dataclass(frozen=True, kw_only=True, config=STRICT)
+class AliasRequest:
+    """Where an alias is to point."""
+
+    version: Annotated[int, Field(ge=1, lt=10**9)]
+
+
+BODIES: tuple[type[Any], ...] = (FitRequest, PredictRequest, ScoreRequest, DatasetRequest, AliasRequest)

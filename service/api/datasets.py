@@ -1,0 +1,71 @@
+"""/v1/datasets"""
+
+import json
+
+from fastapi import APIRouter, Request, Response
+
+from kernelwright.service.api import examples
+from kernelwright.service.api.bodies import DatasetRequest
+from kernelwright.service.api.documentation import IdPath, documented_body
+from kernelwright.service.api.problems import problem_responses
+from kernelwright.service.api.replies import Dataset, Page, Paged, reply
+from kernelwright.service.api.requests import Parts, Upload, adapter, parse_json, parse_options, read_upload
+from kernelwright.service.api.tables import file_table
+from kernelwright.service.parts import Service
+from kernelwright.service.store import datasets
+from kernelwright.service.tables.files import FileTable, ReadOptions
+from kernelwright.service.tables.json_tables import JsonTable, table_texts
+from kernelwright.service.tables.summary import SUMMARY, summarise
+
+router = APIRouter(prefix="/v1/datasets", tags=["datasets"])
+
+
+class DatasetPage(Page[Dataset]):
+    """A page of datasets."""
+
+
+def _described(dataset: datasets.Dataset) -> Dataset:
+    described: Dataset = adapter(Dataset).validate_python(json.loads(dataset.summary) | vars(dataset))
+    return described
+
+
+def _add(service: Service, upload: Upload) -> datasets.Dataset:
+    settings, options = service.settings, parse_options(upload.options, ReadOptions)
+    if upload.is_json:
+        texts = table_texts(parse_json(upload.content, DatasetRequest, settings).data, "data", settings)
+        read = FileTable(JsonTable(texts, "data", settings), [])
+    else:
+        read = file_table(settings, upload.content, options)
+    return service.store.datasets.add(read.table, SUMMARY.dump_json(summarise(read.table, read.notices)).decode())
+
+
+@router.post(
+    "",
+    status_code=201,
+    response_model=Dataset,
+    responses=problem_responses(400, 413, 429),
+    openapi_extra=documented_body(DatasetRequest, examples.DATASET, ReadOptions),
+)
+async def create_dataset(request: Request, service: Parts) -> Response:
+    """Store a table, sent as JSON or as a file, to use in many requests."""
+    dataset = await service.pool.run(_add, service, await read_upload(request, service.settings))
+    return reply(_described(dataset), 201, {"Location": f"/v1/datasets/{dataset.id}"})
+
+
+@router.get("", response_model=DatasetPage)
+def list_datasets(query: Paged, service: Parts) -> Response:
+    """The datasets, newest first."""
+    found, cursor = query.cut(service.store.datasets.recent(query.cursor, query.limit + 1), lambda dataset: dataset.id)
+    return reply(DatasetPage(items=[_described(dataset) for dataset in found], next_cursor=cursor))
+
+
+@router.get("/{id}", response_model=Dataset, responses=problem_responses(404))
+def get_dataset(dataset_id: IdPath, service: Parts) -> Response:
+    """A dataset's columns and first rows."""
+    return reply(_described(service.store.datasets.get(dataset_id)))
+
+
+@router.delete("/{id}", status_code=204, responses=problem_responses(404, 409))
+def delete_dataset(dataset_id: IdPath, service: Parts) -> None:
+    """Delete a dataset that no unfinished fit needs. Models fitted on it keep working."""
+    service.store.datasets.delete(dataset_id)

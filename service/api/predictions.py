@@ -1,0 +1,195 @@
+"""/v1/models/{ref}/predict and /score"""
+
+import re
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Literal
+
+import numpy as np
+from fastapi import APIRouter, Request, Response
+from pydantic import Field
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from kernelwright.core.errors import BudgetError, InputError
+from kernelwright.core.model import Model, Prediction
+from kernelwright.core.report import Notice
+from kernelwright.core.spec import Interval
+from kernelwright.core.table import Categories, Column, Table
+from kernelwright.service.api import examples
+from kernelwright.service.api.bodies import PredictRequest, ScoreRequest
+from kernelwright.service.api.documentation import RefPath, documented_body
+from kernelwright.service.api.problems import problem_responses
+from kernelwright.service.api.replies import Predictions, Score, reply
+from kernelwright.service.api.requests import Upload, parse_json, parse_options, read_upload, service_of
+from kernelwright.service.api.tables import file_table, is_dataset_id, model_table, rows_of
+from kernelwright.service.parts import Service
+from kernelwright.service.serving import Loaded
+from kernelwright.service.settings import Settings, variable
+from kernelwright.service.tables.files import ReadOptions
+
+router = APIRouter(prefix="/v1/models", tags=["predictions"])
+
+JSON, CSV, ARROW = "application/json", "text/csv", "application/vnd.apache.arrow.stream"
+_INLINE_BYTES, _INLINE_SECONDS = 16_384, 0.001
+"""A request within both is answered on the event loop: a thread would cost more than it does."""
+_PREDICT_PATH = re.compile(r"/v1/models/([^/]+)/predict")
+
+
+class PredictOptions(ReadOptions):
+    interval: Literal["confidence", "prediction"] | None = Field(None, description="`interval.kind`, for a file.")
+    level: float | None = Field(None, gt=0, lt=1, description="`interval.level`, for a file.")
+    slopes: bool = Field(False, description="`slopes`, for a file.")
+
+    def wanted_interval(self) -> Interval | None:
+        if self.interval is None and self.level is None:
+            return None
+        return Interval(kind=self.interval or Interval.kind, level=self.level or Interval.level)
+
+
+_NO_OPTIONS = PredictOptions()
+
+
+@dataclass(frozen=True)
+class _Question:
+    table: Table
+    interval: Interval | None
+    slopes: bool
+    notices: list[Notice] | None = None
+
+
+def _json_question(service: Service, model: Model, body: PredictRequest, options: PredictOptions) -> _Question:
+    if (interval := options.wanted_interval()) and body.interval:
+        raise InputError("interval is in both the query and the body: give it once.")
+    table = model_table(service, model, body.data, body.X, None)
+    return _Question(table, body.interval or interval, body.slopes or options.slopes)
+
+
+def _question(service: Service, model: Model, upload: Upload, options: PredictOptions) -> _Question:
+    if upload.is_json:
+        return _json_question(service, model, parse_json(upload.content, PredictRequest, service.settings), options)
+    read = file_table(service.settings, upload.content, options)
+    return _Question(read.table, options.wanted_interval(), options.slopes, read.notices)
+
+
+def _check_time(settings: Settings, model: Model, rows: int) -> None:
+    if (seconds := model.seconds(rows) / settings.cores) > (limit := settings.predict_time_limit):
+        raise BudgetError(
+            f"Predicting {rows:,} rows would take about {seconds:,.3g} s, and the limit is {limit:g} s "
+            f"({variable('predict_time_limit')}). Send them in smaller batches."
+        )
+
+
+@lru_cache(maxsize=64)
+def _preferred(accept: str) -> str:
+    """The type with the highest quality in an Accept header; the first among equals; JSON by default."""
+    qualities = {}
+    for entry in accept.lower().split(","):
+        quality = re.search(r";\s*q=([01](\.\d*)?)", entry)
+        if (name := entry.partition(";")[0].strip()) in (JSON, CSV, ARROW, "*/*"):
+            qualities[name] = (float(quality[1]) if quality else 1.0, name != "*/*")
+    best = max(qualities, key=qualities.__getitem__, default=JSON)
+    return best if best in (CSV, ARROW) and qualities[best][0] else JSON
+
+
+def _as_columns(found: Prediction) -> Table:
+    columns: dict[str, Column] = {"prediction": found.predictions}
+    if found.lower is not None and found.upper is not None:
+        columns |= {"lower": found.lower, "upper": found.upper}
+    columns |= {f"slope_{name}": slopes for name, slopes in (found.slopes or {}).items()}
+    bits = np.zeros(len(found.predictions), dtype=np.int32)
+    for bit, rows in enumerate(found.flags.values()):
+        bits[rows] |= 1 << bit
+    sets = range(1, 1 << len(found.flags))
+    levels = [" ".join(flag for bit, flag in enumerate(found.flags) if members >> bit & 1) for members in sets]
+    return columns | {"flags": Categories(bits - 1, tuple(levels))}
+
+
+def _answer(settings: Settings, loaded: Loaded, question: _Question, media_type: str) -> Response:
+    _check_time(settings, loaded.model, rows_of(question.table))
+    found, version = loaded.model.predict(question.table, question.interval, question.slopes), loaded.version
+    if media_type != JSON:
+        from kernelwright.service.tables.writing import write_arrow, write_csv  # polars is slow to import.
+
+        content = (write_csv if media_type == CSV else write_arrow)(_as_columns(found))
+        return Response(content, 200, {"Kernelwright-Model": f"{version.name}@{version.number}"}, media_type)
+    # pydantic writes NaN as null.
+    answers = Predictions(
+        model=version.name,
+        version=version.number,
+        predictions=found.predictions.tolist(),
+        flags={flag: rows.tolist() for flag, rows in found.flags.items()},
+        lower=None if found.lower is None else found.lower.tolist(),
+        upper=None if found.upper is None else found.upper.tolist(),
+        slopes=None if found.slopes is None else {name: slopes.tolist() for name, slopes in found.slopes.items()},
+        notices=question.notices,
+    )
+    return reply(answers)
+
+
+def _is_quick(model: Model, question: _Question) -> bool:
+    passes = 1 + question.slopes * len(model.features)
+    return question.interval is None and passes * model.seconds(rows_of(question.table)) <= _INLINE_SECONDS
+
+
+@router.post(
+    "/{ref}/predict",
+    response_model=Predictions,
+    responses={200: {"content": {CSV: {}, ARROW: {}}}} | problem_responses(400, 404, 413, 429),
+    openapi_extra=documented_body(PredictRequest, examples.PREDICT, PredictOptions),
+)
+async def predict(ref: RefPath, request: Request) -> Response:
+    """Predict rows sent as JSON or as a file. `Accept` may ask for CSV or Arrow."""
+    service = service_of(request)
+    settings, media_type = service.settings, _preferred(request.headers.get("accept", JSON))
+    upload = await read_upload(request, settings)
+    options = parse_options(upload.options, PredictOptions) if upload.options else _NO_OPTIONS
+    loaded = await service.serving.get(ref)
+    model, question = loaded.model, None
+    if upload.is_json and len(upload.content) <= _INLINE_BYTES:
+        body = parse_json(upload.content, PredictRequest, settings)
+        question = None if is_dataset_id(body.data) else _json_question(service, model, body, options)
+        if question and media_type == JSON and _is_quick(model, question):
+            return _answer(settings, loaded, question, media_type)
+    return await service.pool.run(
+        lambda: _answer(settings, loaded, question or _question(service, model, upload, options), media_type)
+    )
+
+
+@dataclass(frozen=True)
+class PredictShortcut:
+    """Middleware that calls `predict` directly. FastAPI's routing would cost more than a small prediction does."""
+
+    app: ASGIApp
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "http" and scope["method"] == "POST" and (path := _PREDICT_PATH.fullmatch(scope["path"])):
+            response = await predict(path[1], Request(scope, receive))
+            await response(scope, receive, send)
+        else:
+            await self.app(scope, receive, send)
+
+
+def _score(service: Service, loaded: Loaded, upload: Upload) -> Score:
+    options, notices = parse_options(upload.options, ReadOptions), None
+    if upload.is_json:
+        body = parse_json(upload.content, ScoreRequest, service.settings)
+        table = model_table(service, loaded.model, body.data, body.X, body.y)
+    else:
+        read = file_table(service.settings, upload.content, options)
+        table, notices = read.table, read.notices
+    _check_time(service.settings, loaded.model, rows_of(table))
+    metrics = loaded.model.score(table)
+    return Score(model=loaded.version.name, version=loaded.version.number, notices=notices, **vars(metrics))
+
+
+@router.post(
+    "/{ref}/score",
+    response_model=Score,
+    responses=problem_responses(400, 404, 413, 429),
+    openapi_extra=documented_body(ScoreRequest, examples.SCORE, ReadOptions),
+)
+async def score(ref: RefPath, request: Request) -> Response:
+    """Measure a model's error on labelled rows, sent as JSON or as a file."""
+    service = service_of(request)
+    upload = await read_upload(request, service.settings)
+    return reply(await service.pool.run(_score, service, await service.serving.get(ref), upload))

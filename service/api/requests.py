@@ -1,0 +1,145 @@
+"""Reading a request: its body within the limits, then JSON validated once, or a file."""
+
+from collections.abc import AsyncGenerator, Mapping
+from dataclasses import dataclass
+from functools import cache
+from typing import Annotated, Any, TypeVar
+
+import msgspec
+from fastapi import Depends, Request
+from msgspec import Raw
+from pydantic import BaseModel, ByteSize, TypeAdapter, ValidationError
+from pydantic_core import from_json
+from starlette.formparsers import MultiPartException, MultiPartParser
+
+from kernelwright.core.errors import BudgetError, InputError, quoted
+from kernelwright.service.api.validation import InvalidFields, body_errors, parameter_errors
+from kernelwright.service.errors import BodyTooLarge, Malformed
+from kernelwright.service.parts import Service
+from kernelwright.service.settings import MIB, Settings, variable
+from kernelwright.service.tables.json_tables import opening
+from kernelwright.service.tables.json_text import FIELDS, looks_like_json, split_fields
+
+Schema = TypeVar("Schema")
+Options = TypeVar("Options", bound=BaseModel)
+
+_BULK = frozenset({"data", "test", "X", "y"})
+_MOST_BESIDE_TABLES = 4 * MIB
+_MOST_VALUES_BESIDE_TABLES = 200_000
+_MOST_EXPLAINED = 50_000
+"""pydantic builds an error for each member of a union, for each wrong entry of a list."""
+
+
+def service_of(request: Request) -> Service:
+    service: Service = request.scope["state"]["service"]
+    return service
+
+
+async def _service(request: Request) -> Service:
+    return service_of(request)  # FastAPI would run a plain function in a thread.
+
+
+Parts = Annotated[Service, Depends(_service)]
+
+
+@cache
+def adapter(schema: type[Any]) -> TypeAdapter[Any]:
+    return TypeAdapter(schema)
+
+
+async def read_body(request: Request, settings: Settings) -> bytes:
+    chunks, size, declared = [], 0, int(request.headers.get("content-length", 0))
+    if declared <= settings.max_body:
+        async for chunk in request.stream():
+            chunks.append(chunk)
+            if (size := size + len(chunk)) > settings.max_body:
+                break
+    if max(size, declared) > settings.max_body:
+        limit = f"{ByteSize(settings.max_body).human_readable()} ({variable('max_body')})"
+        raise BodyTooLarge(f"The body is larger than the limit of {limit}.")
+    return b"".join(chunks)
+
+
+@dataclass(frozen=True)
+class Upload:
+    """A body that may be JSON or a file."""
+
+    content: bytes
+    is_json: bool
+    options: Mapping[str, str]
+    """The query's parameters, and a form's fields."""
+
+
+async def read_upload(request: Request, settings: Settings) -> Upload:
+    """curl calls any body a form unless it is told otherwise, so the content decides what it is."""
+    content = await read_body(request, settings)
+    options = dict(request.query_params) if request.scope["query_string"] else {}
+    if looks_like_json(content):
+        return Upload(content, True, options)
+    declared = request.headers.get("content-type", "").lower()
+    if declared.startswith("multipart/form-data"):
+        content, fields = await _read_form(request, content)
+        return Upload(content, looks_like_json(content), fields | options)
+    if not content:
+        raise Malformed('The body is empty: send JSON, such as {"data": {"x": [1, 2]}}, or a file.')
+    return Upload(content, declared.startswith("application/json"), options)
+
+
+async def _read_form(request: Request, body: bytes) -> tuple[bytes, dict[str, str]]:
+    async def stream() -> AsyncGenerator[bytes]:
+        for start in range(0, len(body), MIB):
+            yield body[start : start + MIB]
+
+    try:
+        form = await MultiPartParser(request.headers, stream(), max_files=1, max_fields=20).parse()
+    except (MultiPartException, ValueError) as error:
+        raise Malformed(f"The form cannot be read: {str(error)[:200]} Send one file, as curl -F file=@a.csv.") from None
+    try:
+        files = [await part.read() for _, part in form.multi_items() if not isinstance(part, str)]
+    finally:
+        await form.close()
+    if not files:
+        raise InputError("The form has no file. Send one, as curl -F file=@table.csv does.")
+    return files[0], {name: value for name, value in form.items() if isinstance(value, str)}
+
+
+def parse_options(options: Mapping[str, str], schema: type[Options]) -> Options:
+    try:
+        return schema.model_validate(options, extra="forbid")
+    except ValidationError as error:
+        raise InvalidFields(parameter_errors(error.errors(), list(schema.model_fields))) from None
+
+
+def _set_tables_aside(fields: dict[str, Raw], tables: list[Raw]) -> dict[str, object]:
+    """Each table's place gets its position in `tables`, so that pydantic does not parse it."""
+    document: dict[str, object] = {}
+    for name, text in fields.items():
+        if name in _BULK and opening(text) != "n":
+            document[name] = len(tables)
+            tables.append(text)
+        elif name == "cv" and opening(text) == "{":
+            document[name] = _set_tables_aside(FIELDS.decode(text), tables)
+        else:
+            document[name] = text
+    return document
+
+
+def parse_json(body: bytes, schema: type[Schema], settings: Settings) -> Schema:
+    """The schema's tables are left as text, for `tables.json_tables`."""
+    fields = split_fields(body, settings)
+    tables: list[Raw] = []
+    rest = msgspec.json.encode(_set_tables_aside(fields, tables))
+    if len(rest) > _MOST_BESIDE_TABLES or rest.count(b",") > _MOST_VALUES_BESIDE_TABLES:
+        largest = max((name for name in fields if name not in _BULK), key=lambda name: len(fields[name]), default="")
+        limit = f"{_MOST_BESIDE_TABLES // MIB} MiB and {_MOST_VALUES_BESIDE_TABLES:,} values"
+        raise BudgetError(f"{quoted(largest)} is too large: beside its tables, a body may hold {limit}.")
+    try:
+        parsed: Schema = adapter(schema).validate_json(rest, strict=True, extra="forbid", context=tables)
+    except ValidationError as error:
+        if error.error_count() > _MOST_EXPLAINED:
+            raise InputError("Thousands of values have the wrong type. Check the lists under `estimator`.") from None
+        errors = error.errors(include_url=False)
+        if errors[0]["type"] == "json_invalid":
+            raise Malformed(f"The body cannot be read. {errors[0]['msg'].partition(' at line')[0]}.") from None
+        raise InvalidFields(body_errors(errors, from_json(rest), schema)) from None
+    return parsed

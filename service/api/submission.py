@@ -1,0 +1,86 @@
+"""From the body of a fit's request to a queued job. What can be refused now is, so that nothing is stored for it."""
+
+from msgspec import Raw
+
+from kernelwright.core.features import find_name
+from kernelwright.core.fitting import check
+from kernelwright.core.runtime import using
+from kernelwright.core.spec import FitSpec
+from kernelwright.core.table import Table
+from kernelwright.service.api.bodies import FitRequest
+from kernelwright.service.api.requests import parse_json
+from kernelwright.service.api.tables import find_table, training_table
+from kernelwright.service.jobs.orders import fit_runtime
+from kernelwright.service.parts import Service
+from kernelwright.service.settings import MIB
+from kernelwright.service.store.blobs import Blob
+from kernelwright.service.store.datasets import Dataset
+from kernelwright.service.store.job import Job, Role
+from kernelwright.service.store.table_files import put_table
+from kernelwright.service.tables.json_tables import JsonTable, opening
+from kernelwright.service.tables.json_text import FIELDS
+from kernelwright.service.tables.summary import SUMMARY
+
+Source = JsonTable | Dataset
+
+_MOST_CHECKED = 2 * MIB
+"""Larger tables are checked by the worker alone, which has the time and the memory for it."""
+
+
+def submit(service: Service, body: bytes) -> str:
+    """Queue a fit, and give its id. Blocks."""
+    request = parse_json(body, FitRequest, service.settings)
+    spec, sources = request.spec, _sources(service, request)
+    used = _used_columns(service, spec, sources["data"])
+    if sum(map(_size, sources.values())) <= _MOST_CHECKED:
+        tables = {role: _table(service, source) for role, source in sources.items()}
+        with using(fit_runtime(service.settings)):
+            check(tables["data"], spec, test=tables.get("test"), holdout=tables.get("holdout"))
+    inline = {role: _kept(source, used) for role, source in sources.items() if isinstance(source, JsonTable)}
+    blobs: dict[Role, Blob] = {role: source.blob for role, source in sources.items() if isinstance(source, Dataset)}
+    blobs |= {role: put_table(service.store.blobs, "inputs", table) for role, table in inline.items()}
+    fit_id = service.store.fits.add(request.model, Job(spec, blobs))
+    service.runner.wake()
+    return fit_id
+
+
+def _sources(service: Service, request: FitRequest) -> dict[Role, Source]:
+    def source(text: Raw, role: str) -> Source:
+        if request.X is not None and opening(text) == "{" and (fields := FIELDS.decode(text)).keys() == {"X", "y"}:
+            return training_table(service.settings, fields["X"], fields["y"])
+        return find_table(service, text, role)
+
+    sources: dict[Role, Source] = {}
+    if request.X is not None and request.y is not None:
+        sources["data"] = training_table(service.settings, request.X, request.y)
+    if request.data is not None:
+        sources["data"] = source(request.data, "data")
+    if request.test is not None:
+        sources["test"] = source(request.test, "test")
+    if request.cv is not None and request.cv.data is not None:
+        sources["holdout"] = source(request.cv.data, "cv.data")
+    return sources
+
+
+def _size(source: Source) -> int:
+    return source.blob.size if isinstance(source, Dataset) else 8 * source.rows * len(source)
+
+
+def _table(service: Service, source: Source) -> Table:
+    return service.store.datasets.table(source) if isinstance(source, Dataset) else source
+
+
+def _used_columns(service: Service, spec: FitSpec, data: Source) -> set[str]:
+    table = SUMMARY.validate_json(data.summary).preview if isinstance(data, Dataset) else data
+    names = dict.fromkeys(table, ())
+    roles = {"target": spec.target, "weights": spec.weights, "cv.column": spec.cv and spec.cv.column}
+    others = {find_name(names, name, role) for role, name in roles.items() if name is not None}
+    features = names.keys() - others if spec.features is None else spec.features
+    service.settings.check_limit("max_features", len(features), "The fit has {} features")
+    return others | {find_name(names, name, "features") for name in features}
+
+
+def _kept(table: Table, used: set[str]) -> Table:
+    """The core forgives letter case and outer spaces in a column's name, so whatever it might match is kept."""
+    wanted = {name.strip().casefold() for name in used}
+    return {name: table[name] for name in table if name.strip().casefold() in wanted}

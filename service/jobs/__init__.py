@@ -1,0 +1,1 @@
+"""Fits, run in worker processes."""

@@ -1,0 +1,35 @@
+"""What passes between the server and a worker process."""
+
+from dataclasses import dataclass
+
+from kernelwright.core.runtime import Runtime
+from kernelwright.service.errors import Failure
+from kernelwright.service.settings import MIB, Settings
+from kernelwright.service.store.job import Job, Product
+
+
+@dataclass(frozen=True)
+class Order:
+    job: Job
+    model_key: str | None
+    """Where to put the model, if it is to be kept."""
+    threads: int
+
+
+Outcome = Product | Failure
+Message = float | Outcome
+"""A number is the share done. A worker says 0 when it is warm."""
+
+_INTERPRETER = 128 * MIB
+
+
+def fit_runtime(settings: Settings, threads: int = 1) -> Runtime:
+    """The planner gets less than the limit at which a worker is stopped: the tables and Python need room too."""
+    planned = (settings.fit_memory - _INTERPRETER) * 2 // 3
+    return Runtime(
+        threads=threads,
+        memory=max(planned, 16 * MIB),
+        time_budget=min(settings.fit_time_budget, settings.fit_time_limit),
+        time_limit=settings.fit_time_limit,
+        max_candidates=settings.max_candidates,
+    )

@@ -1,0 +1,60 @@
+"""The server's handle on one worker process."""
+
+import os
+import signal
+import subprocess
+import sys
+from contextlib import suppress
+from multiprocessing import Pipe
+
+import psutil
+
+from kernelwright.service.jobs.orders import Message, Order
+from kernelwright.service.settings import Settings
+
+
+class WorkerDied(Exception):
+    """The message says how."""
+
+
+class WorkerProcess:
+    """A fresh interpreter, so that it shares no lock or thread with the server and can be killed at any moment."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._connection, theirs = Pipe()
+        with theirs:
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-m", "kernelwright.service.jobs.worker", str(theirs.fileno())],
+                stdin=subprocess.PIPE,
+                pass_fds=[theirs.fileno()],
+                # OpenBLAS would start a thread for each core of the machine, whatever the cgroup allows.
+                env=os.environ | {"OPENBLAS_NUM_THREADS": str(settings.cores)},
+            )
+        self._usage = psutil.Process(self._process.pid)
+        self.send(settings.model_copy(update={"api_keys": ()}))
+
+    @property
+    def alive(self) -> bool:
+        return self._process.poll() is None
+
+    @property
+    def memory(self) -> int:
+        try:
+            return self._usage.memory_info().rss
+        except psutil.NoSuchProcess:
+            return 0
+
+    def send(self, message: Settings | Order) -> None:
+        with suppress(ConnectionError):  # `receive` tells of the death.
+            self._connection.send(message)
+
+    def receive(self, timeout: float) -> Message | None:
+        try:
+            return self._connection.recv() if self._connection.poll(timeout) else None
+        except (EOFError, OSError):
+            status = self._process.wait()
+            raise WorkerDied(signal.strsignal(-status) if status < 0 else f"exit status {status}") from None
+
+    def kill(self) -> None:
+        with self._process, self._connection:
+            self._process.kill()

@@ -1,0 +1,114 @@
+"""A worker process: it reads a job's tables, fits, and writes the model. It never touches the catalogue."""
+
+import fcntl
+import logging
+import os
+import signal
+import sys
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from multiprocessing.connection import Connection
+
+import numpy as np
+from pydantic import TypeAdapter
+
+from kernelwright.core.errors import InputError
+from kernelwright.core.fitting import fit
+from kernelwright.core.report import CvReport, FitReport
+from kernelwright.core.runtime import serial_blas, using
+from kernelwright.core.spec import FitSpec, KernelRidge, NadarayaWatson
+from kernelwright.service.errors import Failure, ServiceError, failure_of
+from kernelwright.service.jobs.orders import Order, Outcome, fit_runtime
+from kernelwright.service.settings import Settings
+from kernelwright.service.store.blobs import Blobs
+from kernelwright.service.store.job import Product
+from kernelwright.service.store.model_files import SIGNATURE, put_model, signature_of
+from kernelwright.service.store.table_files import get_table
+
+log = logging.getLogger("kernelwright.worker")
+
+_REPORT, _CV = TypeAdapter(FitReport), TypeAdapter(CvReport)
+_PROGRESS_EVERY = 0.1
+
+
+def _throttled(send: Callable[[float], None]) -> Callable[[float], None]:
+    """Passes on the highest share so far, now and then. Only a published fit is at 1."""
+    highest, due = 0.0, time.monotonic() + _PROGRESS_EVERY
+
+    def hear(share: float) -> None:
+        nonlocal highest, due
+        highest = max(highest, float(share))
+        if (now := time.monotonic()) >= due:
+            due = now + _PROGRESS_EVERY
+            send(min(highest, 0.99))
+
+    return hear
+
+
+def _produce(order: Order, blobs: Blobs) -> Product:
+    tables = {role: get_table(blobs, blob, f"the {role} table") for role, blob in order.job.tables.items()}
+    fitted = fit(tables["data"], order.job.spec, test=tables.get("test"), holdout=tables.get("holdout"))
+    return Product(
+        report=_REPORT.dump_json(fitted.report, exclude_defaults=True).decode(),
+        cv=_CV.dump_json(fitted.cv, exclude_defaults=True) if fitted.cv else None,
+        signature=SIGNATURE.dump_json(signature_of(fitted.model), exclude_defaults=True).decode(),
+        blob=put_model(blobs, order.model_key, fitted.model) if order.model_key else None,
+    )
+
+
+def _attempt(order: Order, blobs: Blobs) -> Outcome:
+    try:
+        return _produce(order, blobs)
+    except (InputError, ServiceError) as error:
+        return failure_of(error)
+    except MemoryError:
+        return Failure("memory_limit", "The fit asked for more memory than there is. Use fewer rows, or `max_rank`.")
+    except Exception as error:
+        log.exception("A fit met a fault")
+        return failure_of(error)
+
+
+def _warm_up() -> None:
+    """The first use of numpy's and scipy's routines costs more than a small fit does."""
+    x = np.linspace(0, 1, 16)
+    for estimator in (NadarayaWatson(bandwidth=0.1), KernelRidge(bandwidth=0.1)):
+        try:  # TEMPORARY
+            fit({"x": x, "y": x**2}, FitSpec(target="y", estimator=estimator))
+        except Exception:
+            pass
+
+
+def _die_with_parent() -> None:
+    """Only the parent holds the other end of stdin. On its closing, Linux sends SIGIO, which ends even a busy process.
+
+    Where SIGIO is ignored (macOS), the next report of progress fails, to the same effect.
+    """
+    fcntl.fcntl(sys.stdin, fcntl.F_SETOWN, os.getpid())
+    fcntl.fcntl(sys.stdin, fcntl.F_SETFL, os.O_ASYNC)
+
+
+def _serve(parent: Connection) -> None:
+    settings: Settings = parent.recv()
+    blobs = Blobs(settings.data_dir)
+    _warm_up()
+    os.nice(5)  # Predictions come first.
+    parent.send(0.0)
+    while True:
+        order: Order = parent.recv()
+        with using(replace(fit_runtime(settings, order.threads), progress=_throttled(parent.send))):
+            parent.send(_attempt(order, blobs))
+
+
+def main() -> None:
+    # These reach the whole process group. The parent decides what becomes of a running fit.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    _die_with_parent()
+    with serial_blas, suppress(EOFError, ConnectionError):
+        _serve(Connection(int(sys.argv[1])))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,113 @@
+"""Every setting, stated once. Each is a `KERNELWRIGHT_*` variable and, but for the keys, a flag."""
+
+from ipaddress import ip_address
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import BeforeValidator, ByteSize, Field, PositiveFloat, PositiveInt
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+
+from kernelwright.core.errors import BudgetError
+from kernelwright.service import machine
+
+MIB, GIB = 2**20, 2**30
+
+
+def _split(value: object) -> object:
+    return [part.strip() for part in value.split(",") if part.strip()] if isinstance(value, str) else value
+
+
+CommaSeparated = Annotated[tuple[str, ...], NoDecode, BeforeValidator(_split)]
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(
+        env_prefix="KERNELWRIGHT_",
+        env_ignore_empty=True,
+        frozen=True,
+        use_attribute_docstrings=True,
+        allow_inf_nan=False,
+    )
+
+    host: str = "127.0.0.1"
+    """The address to listen on. Any but loopback needs a key."""
+    port: int = Field(8000, ge=0, le=65535)
+    """The port to listen on."""
+    data_dir: Path = Path("kernelwright-data")
+    """The folder of the catalogue, the models and the datasets."""
+
+    api_keys: CommaSeparated = Field((), repr=False)
+    """Bearer keys, separated by commas."""
+    allow_anonymous: bool = False
+    """Serve beyond loopback without a key."""
+    allowed_hosts: CommaSeparated = ()
+    """Host names, beside loopback's, that a server without a key answers to."""
+
+    cores: PositiveInt = Field(default_factory=machine.cores)
+    """The cores to use; by default all that the process has."""
+    memory: ByteSize = Field(default_factory=lambda: ByteSize(machine.memory()), gt=0)
+    """The memory to share out; by default all that the process has."""
+    fit_workers: PositiveInt = Field(default_factory=lambda known: _fit_workers(known["cores"], known["memory"]))
+    """The fits that may run at once, each in a process of its own."""
+    fit_memory: ByteSize = Field(
+        default_factory=lambda known: ByteSize(max(256 * MIB, known["memory"] * 0.6 // known["fit_workers"])),
+        ge=128 * MIB,
+    )
+    """The memory at which a fit's process is stopped."""
+    fit_time_budget: PositiveFloat = 30.0
+    """The seconds that a fit aims to stay within. Past them it estimates, and says so."""
+    fit_time_limit: PositiveFloat = 600.0
+    """The seconds at which a fit is stopped."""
+    fit_attempts: PositiveInt = 3
+    """How often a fit is started, if the server that runs it keeps dying."""
+    fit_lease: float = Field(30.0, ge=1)
+    """The seconds of silence from a server after which another takes up its fits."""
+    predict_time_limit: PositiveFloat = 300.0
+    """The estimated seconds past which a prediction is refused."""
+    model_cache: ByteSize = Field(default_factory=lambda known: ByteSize(min(2 * GIB, known["memory"] // 10)))
+    """The size of the model files to keep loaded."""
+
+    max_body: ByteSize = Field(ByteSize(512 * MIB), gt=0)
+    """The size of a request's body."""
+    max_nesting: int = Field(32, ge=1, le=100)
+    """The depth of a JSON body."""
+    max_rows: PositiveInt = 5_000_000
+    """The rows of a table."""
+    max_columns: PositiveInt = 2_000
+    """The columns of a table."""
+    max_cells: PositiveInt = 50_000_000
+    """The rows of a table times its columns."""
+    max_features: PositiveInt = 500
+    """The features of a model."""
+    max_candidates: PositiveInt = 100_000
+    """The candidates of a search."""
+    max_queue: PositiveInt = 1_000
+    """The fits that may wait for a worker."""
+    max_pending: PositiveInt = 64
+    """The large requests that a process may have in hand."""
+
+    def check_limit(self, limit: str, found: int, subject: str) -> None:
+        """Refuse `found` past the setting named `limit`. `subject` has a place for the number."""
+        if found > (most := getattr(self, limit)):
+            raise BudgetError(f"{subject.format(f'{found:,}')}, and the limit is {most:,} ({variable(limit)}).")
+
+    def check_table(self, rows: int, columns: int, cells: int | None = None) -> None:
+        self.check_limit("max_rows", rows, "The table has {} rows")
+        self.check_limit("max_columns", columns, "The table has {} columns")
+        self.check_limit("max_cells", rows * columns if cells is None else cells, "The table has {} cells")
+
+
+def _fit_workers(cores: int, memory: int) -> int:
+    """Two where memory allows, so that a small fit need not wait for a large one, and up to four on many cores."""
+    return max(1, min(max(2, cores // 4), 4, memory // GIB))
+
+
+def variable(setting: str) -> str:
+    return f"KERNELWRIGHT_{setting.upper()}"

@@ -1,0 +1,68 @@
+"""The first catalogue."""
+
+from alembic import op
+from sqlalchemy import BigInteger, Column, Double, ForeignKeyConstraint, Integer, LargeBinary, Text
+
+revision = "0001"
+down_revision = None
+
+
+def upgrade() -> None:
+    op.create_table("generation", Column("value", BigInteger, nullable=False))
+    op.create_table(
+        "names",
+        Column("name", Text, primary_key=True),
+        Column("last_number", Integer, nullable=False),
+    )
+    op.create_table(
+        "versions",
+        Column("name", Text, primary_key=True),
+        Column("number", Integer, primary_key=True),
+        Column("fit_id", Text, nullable=False, unique=True),
+        Column("created_at", Double, nullable=False),
+        Column("key", Text, nullable=False),
+        Column("digest", Text, nullable=False),
+        Column("size", BigInteger, nullable=False),
+        Column("signature", Text, nullable=False),
+    )
+    op.create_table(
+        "aliases",
+        Column("name", Text, primary_key=True),
+        Column("alias", Text, primary_key=True),
+        Column("number", Integer, nullable=False),
+        ForeignKeyConstraint(["name", "number"], ["versions.name", "versions.number"]),
+    )
+    op.create_table(
+        "fits",
+        Column("id", Text, primary_key=True),
+        Column("model", Text),
+        Column("state", Text, nullable=False),
+        Column("progress", Double, nullable=False),
+        Column("created_at", Double, nullable=False),
+        Column("started_at", Double),
+        Column("finished_at", Double),
+        Column("owner", Text),
+        Column("lease_until", Double),
+        Column("attempts", Integer, nullable=False),
+        Column("version", Integer),
+        Column("error_code", Text),
+        Column("error_detail", Text),
+        Column("job", Text),
+    )
+    op.create_table(
+        "results",
+        Column("fit_id", Text, primary_key=True),
+        Column("report", Text, nullable=False),
+        Column("cv", LargeBinary),
+    )
+    op.create_table(
+        "datasets",
+        Column("id", Text, primary_key=True),
+        Column("created_at", Double, nullable=False),
+        Column("key", Text, nullable=False),
+        Column("digest", Text, nullable=False),
+        Column("size", BigInteger, nullable=False),
+        Column("summary", Text, nullable=False),
+    )
+    op.create_index("fits_by_state", "fits", ["state", "id"])
+    op.execute("INSERT INTO generation (value) VALUES (0)")

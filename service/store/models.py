@@ -1,0 +1,142 @@
+"""Model versions and their aliases."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+
+from sqlalchemy import ColumnElement, Connection, RowMapping, delete, func, insert, select, update
+
+from kernelwright.core.errors import listed, quoted
+from kernelwright.service.errors import Conflict, NotFound
+from kernelwright.service.names import Ref
+from kernelwright.service.store.blobs import Blob, Blobs
+from kernelwright.service.store.database import Database
+from kernelwright.service.store.schema import aliases, generation, names, results, versions
+
+
+@dataclass(frozen=True)
+class Version:
+    name: str
+    number: int
+    fit_id: str
+    created_at: float
+    blob: Blob
+    signature: str
+    """A `Signature`, as JSON."""
+    report: str
+    """A `FitReport`, as JSON."""
+
+
+_VERSIONS = select(versions, results.c.report).join(results, results.c.fit_id == versions.c.fit_id)
+_NEXT_GENERATION = update(generation).values(value=generation.c.value + 1)
+
+
+def _version(row: RowMapping) -> Version:
+    blob = Blob(row["key"], row["digest"], row["size"])
+    return Version(row["name"], row["number"], row["fit_id"], row["created_at"], blob, row["signature"], row["report"])
+
+
+def _is_alias(name: str, alias: str) -> ColumnElement[bool]:
+    return (aliases.c.name == name) & (aliases.c.alias == alias)
+
+
+def publish(connection: Connection, name: str, fit_id: str, blob: Blob, signature: str) -> int:
+    """Add the name's next version, within the caller's transaction, and give its number."""
+    connection.execute(_NEXT_GENERATION)
+    count = update(names).where(names.c.name == name).values(last_number=names.c.last_number + 1)
+    number: int | None = connection.scalar(count.returning(names.c.last_number))
+    if number is None:
+        number = 1
+        connection.execute(insert(names), {"name": name, "last_number": number})
+    row = {"name": name, "number": number, "fit_id": fit_id, "created_at": time.time(), "signature": signature}
+    connection.execute(insert(versions), row | asdict(blob))
+    return number
+
+
+def _resolve(connection: Connection, ref: Ref) -> Version:
+    of_name = _VERSIONS.where(versions.c.name == ref.name).order_by(versions.c.number.desc()).limit(1)
+    query = of_name
+    if ref.number is not None:
+        query = query.where(versions.c.number == ref.number)
+    elif ref.alias is not None:
+        target = select(aliases.c.number).where(_is_alias(ref.name, ref.alias))
+        query = query.where(versions.c.number == target.scalar_subquery())
+    if row := connection.execute(query).mappings().first():
+        return _version(row)
+    name = quoted(ref.name)
+    if (newest := connection.execute(of_name).first()) is None:
+        raise NotFound(f"There is no model {name}. GET /v1/models lists them, and a fit with `model` makes one.")
+    if ref.alias is None:
+        raise NotFound(f"Model {name} has no version {ref.number}. Its newest is {newest.number}.")
+    known = listed(connection.scalars(select(aliases.c.alias).where(aliases.c.name == ref.name)).all())
+    raise NotFound(f"Model {name} has no alias {quoted(ref.alias)}. It has {known or 'none'}.")
+
+
+@dataclass(frozen=True)
+class Models:
+    database: Database
+    blobs: Blobs
+
+    def generation(self) -> int:
+        """A number that changes whenever any reference may have come to mean another version."""
+        with self.database.read() as connection:
+            return int(connection.execute(select(generation.c.value)).scalar_one())
+
+    def resolve(self, ref: Ref) -> Version:
+        with self.database.read() as connection:
+            return _resolve(connection, ref)
+
+    def newest(self, after: str | None, limit: int) -> list[Version]:
+        """The newest version of each model, by name."""
+        other = versions.alias()
+        top = select(func.max(other.c.number)).where(other.c.name == names.c.name).scalar_subquery()
+        query = _VERSIONS.join(names, (names.c.name == versions.c.name) & (versions.c.number == top))
+        query = query.where(names.c.name > (after or "")).order_by(names.c.name).limit(limit)
+        with self.database.read() as connection:
+            return [_version(row) for row in connection.execute(query).mappings()]
+
+    def versions(self, name: str, before: int | None, limit: int) -> list[Version]:
+        """A model's versions, newest first."""
+        query = _VERSIONS.where(versions.c.name == name).order_by(versions.c.number.desc()).limit(limit)
+        if before is not None:
+            query = query.where(versions.c.number < before)
+        with self.database.read() as connection:
+            _resolve(connection, Ref(name))
+            return [_version(row) for row in connection.execute(query).mappings()]
+
+    def aliases(self, models: Sequence[str]) -> dict[str, dict[str, int]]:
+        found: dict[str, dict[str, int]] = {name: {} for name in models}
+        query = select(aliases).where(aliases.c.name.in_(models)).order_by(aliases.c.alias)
+        with self.database.read() as connection:
+            for row in connection.execute(query):
+                found[row.name][row.alias] = row.number
+        return found
+
+    def set_alias(self, name: str, alias: str, number: int) -> None:
+        with self.database.write() as connection:
+            connection.execute(_NEXT_GENERATION)
+            _resolve(connection, Ref(name, number))
+            if not connection.execute(update(aliases).where(_is_alias(name, alias)).values(number=number)).rowcount:
+                connection.execute(insert(aliases), {"name": name, "alias": alias, "number": number})
+
+    def delete_alias(self, name: str, alias: str) -> None:
+        with self.database.write() as connection:
+            connection.execute(_NEXT_GENERATION)
+            _resolve(connection, Ref(name, alias=alias))
+            connection.execute(delete(aliases).where(_is_alias(name, alias)))
+
+    def delete(self, name: str, number: int | None) -> None:
+        """One version that no alias points at or, with no number, all versions and aliases."""
+        doomed = delete(versions).where(versions.c.name == name).returning(versions.c.key)
+        with self.database.write() as connection:
+            connection.execute(_NEXT_GENERATION)
+            _resolve(connection, Ref(name, number))
+            if number is None:
+                connection.execute(delete(aliases).where(aliases.c.name == name))
+            else:
+                doomed = doomed.where(versions.c.number == number)
+                pointing = select(aliases.c.alias).where(aliases.c.name == name, aliases.c.number == number)
+                if held := listed(connection.scalars(pointing).all()):
+                    raise Conflict(f"{name}@{number} has the alias {held}. Move or delete the alias first.")
+            keys = connection.scalars(doomed).all()
+        self.blobs.discard(*keys)

@@ -1,0 +1,87 @@
+"""JSON as text: its size and depth are known before any of it becomes Python objects."""
+
+import re
+
+import msgspec
+import numpy as np
+from msgspec import Raw
+
+from kernelwright.core.errors import InputError, quoted
+from kernelwright.service.errors import Malformed
+from kernelwright.service.settings import Settings
+
+_BOM = b"\xef\xbb\xbf"
+_OPENING = re.compile(rb'(?:\xef\xbb\xbf)?\s*(?:\{|\[\s*[\[\]{"\d-])')
+_NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{},'))
+_COMMA, _QUOTE, _LIST, _OBJECT = b',"[{'
+_STEP = np.zeros(256, dtype=np.int8)
+_STEP[list(b"[{")], _STEP[list(b"]}")] = 1, -1
+_SMALL = 2**20
+"""Bytes that cannot cost much memory, whatever they hold."""
+
+FIELDS = msgspec.json.Decoder(dict[str, Raw])
+
+
+def looks_like_json(body: bytes) -> bool:
+    return _OPENING.match(body) is not None
+
+
+def split_fields(body: bytes, settings: Settings) -> dict[str, Raw]:
+    """The fields of a JSON object, each still as text."""
+    body = body.removeprefix(_BOM)
+    if len(body) > _SMALL or body.count(b"[") + body.count(b"{") > settings.max_nesting:
+        _check_shape(body, settings)
+    try:
+        if not body.isascii():
+            body.decode()  # msgspec looks at the encoding only of the strings that it builds.
+        return FIELDS.decode(body)
+    except UnicodeDecodeError as error:
+        raise Malformed(f"The body is not UTF-8, as JSON must be: see byte {error.start}.") from None
+    except msgspec.ValidationError:
+        raise InputError('The body must be a JSON object, such as {"data": {"x": [1, 2]}}.') from None
+    except msgspec.DecodeError as error:
+        raise Malformed(_explain(body, str(error))) from None
+
+
+def _check_shape(body: bytes, settings: Settings) -> None:
+    """Works on the skeleton of brackets and commas outside strings."""
+    if b"\\" in body:
+        body = body.replace(b"\\\\", b"").replace(b'\\"', b"")
+    marks = np.frombuffer(body.translate(None, _NOT_STRUCTURE), dtype=np.uint8)
+    quotes = marks == _QUOTE
+    marks = marks[~(quotes | np.logical_xor.accumulate(quotes))]
+    if len(body) > _SMALL:
+        settings.check_limit("max_cells", int(np.count_nonzero(marks == _COMMA)), "The body has over {} values")
+    steps = _STEP[marks]
+    # A byte is enough: the depth passes any limit, which is at most 100, before it wraps.
+    depths = np.cumsum(steps, dtype=np.int8)
+    deepest = int(depths.max(initial=0))
+    settings.check_limit("max_nesting", deepest, "The body's nesting is at least {} deep")
+    if len(body) <= _SMALL:
+        return
+    openings = int(np.count_nonzero(steps > 0))
+    settings.check_limit("max_rows", openings // 4, "The body has lists or objects for over {} rows")
+    for depth in range(1, deepest + 1):
+        level = marks[(depths == depth) & (steps >= 0)]
+        starts = np.flatnonzero(level != _COMMA)
+        entries = np.diff(starts, append=len(level))
+        settings.check_limit("max_rows", entries[level[starts] == _LIST].max(initial=0), "A list has {} rows")
+        settings.check_limit("max_columns", entries[level[starts] == _OBJECT].max(initial=0), "A table has {} columns")
+
+
+def _explain(body: bytes, complaint: str) -> str:
+    if not body.strip():
+        return "The body is empty: send a JSON object."
+    if (found := re.search(r"\(byte (\d+)\)", complaint)) is None:
+        return f"The body is not valid JSON: {complaint.lower()}. Check that each bracket and quote is closed."
+    at = int(found[1])
+    line, column = body.count(b"\n", 0, at) + 1, at - body.rfind(b"\n", 0, at)
+    place = f"line {line}, column {column}"
+    if word := re.match(rb"NaN|nan|Infinity|Inf|inf|NA\b", body[at : at + 8]):
+        name_end = body.rfind(b'":', 0, at)
+        name = body[body.rfind(b'"', 0, name_end) + 1 : name_end].decode(errors="replace")
+        within = f"{quoted(name)} holds" if name_end >= 0 else "The body holds"
+        return f"{within} {word[0].decode()} at {place}. JSON has finite numbers only: write null for a missing value."
+    nearby = quoted(body[max(0, at - 20) : at + 20].decode(errors="replace"))
+    reason = complaint[: found.start()].removeprefix("JSON is malformed: ").strip()
+    return f"The body is not valid JSON: {reason} at {place}, near {nearby}."
