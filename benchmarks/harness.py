@@ -1,0 +1,106 @@
+"""What every benchmark shares: a client for the running service, a stopwatch, and a row of the results."""
+
+import io
+import json
+import statistics
+import time
+from dataclasses import dataclass
+
+import httpx2
+import numpy as np
+import polars as pl
+import psutil
+
+QUICK = 0.05
+"""Work that takes the peer less than these seconds is compared through the core, not over HTTP."""
+
+
+@dataclass(frozen=True)
+class Result:
+    work: str
+    peer: str
+    seconds: float
+    peer_seconds: float | None = None
+    target: float | None = None
+    """The ratio that is aimed at."""
+    answer: str = ""
+    agrees: bool = True
+
+    @property
+    def ratio(self):
+        return None if self.peer_seconds is None else self.peer_seconds / self.seconds
+
+    @property
+    def met(self):
+        return self.agrees and (self.target is None or self.ratio >= self.target)
+
+    HEADER = "| Work | Peer | Ours | Peer's | Ratio | Aim | Answer |\n|---|---|--:|--:|--:|--:|---|"
+
+    def __str__(self):
+        ratio = "" if self.ratio is None else f"{self.ratio:,.{1 if self.ratio < 30 else 0}f}x"
+        aim = ("" if self.target is None else f"{self.target:g}x") + ("" if self.met else " missed")
+        cells = self.work, self.peer, duration(self.seconds), duration(self.peer_seconds), ratio, aim, self.answer
+        return f"| {' | '.join(cells)} |"
+
+
+def duration(seconds):
+    if seconds is None:
+        return ""
+    return f"{seconds:.3g} s" if seconds >= 1 else f"{seconds * 1e3:.3g} ms"
+
+
+def timed(work, most=9, patience=1.5):
+    """The median seconds of up to `most` runs, stopping once `patience` seconds are spent; and the last answer."""
+    time.sleep(0.15)  # BLAS threads spin for a while after the other side's work.
+    times = []
+    while len(times) < most and sum(times) < patience:
+        start = time.perf_counter()
+        answer = work()
+        times.append(time.perf_counter() - start)
+    return statistics.median(times), answer
+
+
+def columns(x, y=None):
+    table = {f"x{position}": column for position, column in enumerate(np.asarray(x).T)}
+    return table if y is None else table | {"y": y}
+
+
+def gap(ours, theirs, y):
+    """The largest difference, as a share of the target's standard deviation."""
+    return float(np.abs(np.asarray(ours, float) - theirs).max() / np.std(y))
+
+
+class Service:
+    """Bodies are encoded before the clock starts, as the peer's arrays are; replies are decoded while it runs."""
+
+    def __init__(self, server):
+        self.server, self.http = server, httpx2.Client(base_url=server.url, timeout=900)
+
+    def call(self, path, **body):
+        """A function that posts this body and returns the reply."""
+        content = json.dumps(body, default=lambda values: values.tolist()).encode()
+        return lambda: self._answer(self.http.post(path, content=content))
+
+    def fit(self, data, **fields):
+        """A function that fits and stores the model `bench`, and returns the result."""
+        post = self.call("/v1/fits?wait=900", **({"model": "bench", "data": data, "target": "y"} | fields))
+        return lambda: post()["result"]
+
+    def predict(self, data, **fields):
+        return self.call("/v1/models/bench/predict", data=data, **fields)
+
+    def store(self, table):
+        """The id of a stored dataset."""
+        file = io.BytesIO()
+        pl.DataFrame(table).write_ipc(file)
+        return self._answer(self.http.post("/v1/datasets", content=file.getvalue()))["id"]
+
+    def processes(self):
+        api = psutil.Process(self.server.process.pid)
+        return [api, *api.children(recursive=True)]
+
+    @staticmethod
+    def _answer(reply):
+        if not reply.is_success:
+            raise RuntimeError(f"{reply.status_code}: {reply.text[:500]}")
+        return reply.json()
