@@ -13,7 +13,7 @@ from starlette.exceptions import HTTPException
 
 from kernelwright.core.runtime import serial_blas
 from kernelwright.service.access import Access
-from kernelwright.service.api import datasets, fits, models, predictions, probes
+from kernelwright.service.api import datasets, fits, models, page, plots, predictions, probes
 from kernelwright.service.api.documentation import openapi
 from kernelwright.service.api.guard import Guard
 from kernelwright.service.api.problems import Problems, answer_error
@@ -55,7 +55,7 @@ def create_app(settings: Settings) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
         exception_handlers={HTTPException: answer_error, RequestValidationError: answer_error},
     )
-    for resource in (fits, models, predictions, datasets, probes):
+    for resource in (fits, models, predictions, plots, datasets, probes, page):
         app.include_router(resource.router)
     for middleware in (predictions.PredictShortcut, Guard, Problems):  # Innermost first.
         app.add_middleware(middleware)

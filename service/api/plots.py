@@ -1,0 +1,90 @@
+"""/v1/models/{ref}/plots. Each drawing imports its own module, so that matplotlib does not slow the service's start."""
+
+import re
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Annotated, Any
+
+from fastapi import APIRouter, Query, Response
+
+from kernelwright.core.report import CvReport
+from kernelwright.service.api.documentation import RefPath
+from kernelwright.service.api.problems import problem_responses
+from kernelwright.service.api.requests import Parts, adapter
+from kernelwright.service.names import NUMBER
+from kernelwright.service.parts import Service
+from kernelwright.service.plots.options import CvOptions, FitOptions, Format
+from kernelwright.service.serving import Loaded
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_MEDIA_TYPES = {"svg": "image/svg+xml", "png": "image/png"}
+_HEADERS = {"Content-Security-Policy": "default-src 'none'; img-src data:; style-src 'unsafe-inline'"}
+_PICTURE: dict[int | str, dict[str, Any]] = {
+    200: {"description": "The picture.", "content": {media_type: {} for media_type in _MEDIA_TYPES.values()}}
+}
+
+router = APIRouter(
+    prefix="/v1/models/{ref}/plots",
+    tags=["plots"],
+    default_response_class=Response,
+    responses=_PICTURE | problem_responses(404, 429),
+)
+
+
+def _title(loaded: Loaded) -> str:
+    return f"{loaded.version.name}@{loaded.version.number}"
+
+
+async def _picture(service: Service, draw: "Callable[[], Figure]", format: Format) -> Response:
+    def work() -> bytes:
+        from kernelwright.service.plots.canvas import render
+
+        return render(draw, format)
+
+    return Response(await service.pool.run(work), headers=_HEADERS, media_type=_MEDIA_TYPES[format])
+
+
+@router.get("/fit.{format}")
+async def plot_fit(ref: RefPath, format: Format, options: Annotated[FitOptions, Query()], service: Parts) -> Response:
+    """The training and test rows, the curve and its band: a panel for each feature, or a surface for a pair."""
+    subject = await service.serving.get(ref)
+    models = {_title(subject): subject.model}
+    for other in options.compare:
+        own = re.fullmatch(f"({NUMBER})|@(.*)", other)
+        loaded = await service.serving.get(f"{subject.version.name}@{own[1] or own[2]}" if own else other)
+        models[_title(loaded)] = loaded.model
+
+    def draw() -> "Figure":
+        from kernelwright.service.plots.fit import draw_fit
+
+        return draw_fit(models, options)
+
+    return await _picture(service, draw, format)
+
+
+@router.get("/cv.{format}")
+async def plot_cv(ref: RefPath, format: Format, options: Annotated[CvOptions, Query()], service: Parts) -> Response:
+    """Held-out error against each tuned setting, with each fold's error and the choice; a heat map for two."""
+    loaded = await service.serving.get(ref)
+
+    def draw() -> "Figure":
+        from kernelwright.service.plots.cv import draw_cv
+
+        report = adapter(CvReport).validate_json(service.store.results.cv(loaded.version.fit_id))
+        return draw_cv(_title(loaded), report, options)
+
+    return await _picture(service, draw, format)
+
+
+@router.get("/residuals.{format}")
+async def plot_residuals(ref: RefPath, format: Format, service: Parts) -> Response:
+    """Residuals against the fitted values, and observed against predicted."""
+    loaded = await service.serving.get(ref)
+
+    def draw() -> "Figure":
+        from kernelwright.service.plots.residuals import draw_residuals
+
+        return draw_residuals(_title(loaded), loaded.model)
+
+    return await _picture(service, draw, format)

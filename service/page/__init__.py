@@ -1,0 +1,1 @@
+"""The page at `/`: static files that use only the public API."""
