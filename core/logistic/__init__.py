@@ -1,0 +1,1 @@
+"""Kernel logistic regression, on the factor K ≈ LLᵀ that kernel ridge uses."""

@@ -1,0 +1,73 @@
+"""Kernel logistic by gradient descent: α ← α − step_size·K(w∘(p − y) + ridge·α) from α = 0, with b refitted."""
+
+import numpy as np
+from scipy.sparse.linalg import LinearOperator, eigsh
+from scipy.special import expit
+
+from kernelwright.core.arrays import Array
+from kernelwright.core.logistic.newton import CERTAIN, log_loss
+
+_DENSE_ROWS = 3
+
+
+def largest_step(features: Array, weights: Array, ridge: float) -> float:
+    """2 / ‖KWK/4 + ridge·K‖, since the log-loss curves by at most ¼. A fold's rows never give a smaller one."""
+
+    def curved(vector: Array) -> Array:
+        logits = features @ (features.T @ vector)
+        return features @ (features.T @ (weights * logits / 4)) + ridge * logits
+
+    size = len(weights)
+    if size <= _DENSE_ROWS or not features.size:
+        top = max(np.linalg.norm(np.array([curved(unit) for unit in np.eye(min(size, _DENSE_ROWS), size)]), 2), 1e-100)
+    else:
+        start = np.random.default_rng(0).random(size)
+        top = eigsh(LinearOperator((size, size), curved, dtype=np.float64), 1, v0=start, return_eigenvectors=False)[0]
+    return 2 / float(top)
+
+
+class Descender:
+    """One descent for each row of `weights`, with K = LLᵀ. A row of weight 0 takes no part."""
+
+    def __init__(self, features: Array, y: Array, weights: Array, intercept: bool, ridges: Array) -> None:
+        self._features, self._y, self._weights, self._ridges = features, y, weights, ridges[:, None]
+        self._fits_intercept, self._trains = intercept, weights > 0
+        self._alpha, self._values = np.zeros(weights.shape), np.zeros(weights.shape)
+        self.parameters = np.zeros((len(weights), 1 + features.shape[1]))
+        """For each descent: b, then θ = Lᵀα."""
+        self.steps = 0
+        self._chances = self._refit_intercept()
+
+    @property
+    def logits(self) -> Array:
+        return self._values + self.parameters[:, :1]
+
+    def loss(self) -> float:
+        """The first descent's objective."""
+        theta = self.parameters[0, 1:]
+        return float(self._weights[0] @ log_loss(self._y, self.logits[0]) + self._ridges[0, 0] / 2 * theta @ theta)
+
+    def advance(self, steps: int, step_size: float) -> None:
+        """Go on until this many steps have been taken in all."""
+        for _ in range(steps - self.steps):
+            pull = self._weights * (self._chances - self._y) + self._ridges * self._alpha
+            self._alpha -= step_size * self._trains * (pull @ self._features @ self._features.T)
+            self.parameters[:, 1:] = self._alpha @ self._features
+            self._values = self.parameters[:, 1:] @ self._features.T
+            self._chances = self._refit_intercept()
+        self.steps = steps
+
+    def _refit_intercept(self) -> Array:
+        """By Newton's method, with steps held to 1, where it cannot overshoot for ever. Returns the probabilities."""
+        intercepts = self.parameters[:, 0]
+        for _ in range(200):
+            chances = expit(self.logits)
+            if not self._fits_intercept:
+                break
+            slope = np.vecdot(self._weights, chances - self._y)
+            curvature = np.vecdot(self._weights, chances * (1 - chances))
+            moved = (intercepts - slope / np.maximum(curvature, np.abs(slope) + 1e-100)).clip(-CERTAIN, CERTAIN)
+            if np.abs(moved - intercepts).max() < 1e-10:
+                break
+            intercepts[:] = moved
+        return chances
