@@ -10,17 +10,16 @@ from kernelwright.core.scores import Candidates
 from kernelwright.core.spec import Scheme
 
 
-def cv_report(outcomes: list[Outcome], task: Task, scheme: Scheme, compared: bool) -> CvReport:
-    """The first outcome is the one that was kept."""
-    best, scored = outcomes[0], [outcome.candidates for outcome in outcomes if outcome.candidates]
+def cv_report(best: Outcome, rivals: list[Outcome], task: Task, scheme: Scheme) -> CvReport:
+    """`rivals` are the kinds that were compared, if any were."""
+    scored, compared = best.candidates, [rival.candidates for rival in rivals if rival.candidates]
+    assert scored is not None
     assert task.folds is not None
-    listed = [_listed(candidates) for candidates in scored]
-    chosen, classifies = listed[0][scored[0].best], best.settings.kind == "kernel_logistic"
-    settings = [entry for candidates in scored for entry in candidates.settings]
-    repeats = None
+    listed, repeats = _listed(scored), None
+    chosen, classifies = listed[scored.best], best.settings.kind == "kernel_logistic"
     if task.folds.repeats > 1:
-        errors = np.concatenate([part.repeat_errors for part in scored])
-        repeats = [settings[position] for position in errors.argmin(axis=0)]
+        field = Candidates.join(compared) if compared and compared[0] is scored else scored
+        repeats = [field.settings[position] for position in field.repeat_errors.argmin(axis=0)]
     summary = CvSummary(
         scheme=scheme,
         folds=task.folds.count,
@@ -31,7 +30,7 @@ def cv_report(outcomes: list[Outcome], task: Task, scheme: Scheme, compared: boo
         standard_error=chosen.standard_error,
         effective_df=finite(best.effective_df),
         unanswered=chosen.unanswered,
-        candidates=len(settings),
+        candidates=len(listed),
         estimate=best.estimate,
         repeats=repeats,
     )
@@ -40,9 +39,9 @@ def cv_report(outcomes: list[Outcome], task: Task, scheme: Scheme, compared: boo
         metric="log_loss" if classifies else "mse",
         features=task.features,
         summary=summary,
-        chosen=scored[0].best,
-        candidates=[candidate for part in listed for candidate in part],
-        comparison=[part[each.best] for part, each in zip(listed, scored, strict=True)] if compared else None,
+        chosen=scored.best,
+        candidates=listed,
+        comparison=[_listed(each)[each.best] for each in compared] or None,
     )
 
 

@@ -42,8 +42,7 @@ def fit(data: TableLike, spec: FitSpec, *, test: TableLike | None = None, holdou
             prepared = prepare(data, spec, test, holdout)
         task, training, classes = prepared.task, prepared.training, prepared.training.target.classes
         with stage(0.02, 0.95):
-            outcomes = [fit_estimator(task, spec.estimator)] if spec.estimator else compare(task, classes is not None)
-        best = outcomes[0]
+            best, rivals = (fit_estimator(task, spec.estimator), []) if spec.estimator else compare(task, bool(classes))
         if best.candidates and not np.isfinite(best.candidates.error):
             raise InputError("No candidate had a finite cross-validation error: try other settings, or rescale.")
         model = Model(
@@ -55,7 +54,7 @@ def fit(data: TableLike, spec: FitSpec, *, test: TableLike | None = None, holdou
             training=_pictured(training.rows),
             testing=_pictured(prepared.test[0]) if prepared.test else None,
         )
-        cv = cv_report(outcomes, task, prepared.scheme, compared=spec.estimator is None) if prepared.scheme else None
+        cv = cv_report(best, rivals, task, prepared.scheme) if prepared.scheme else None
         notices = prepared.notices + best.notices + _notices(prepared, spec, best)
         with stage(0.95, 1):
             metrics = model.score_rows(*prepared.test) if prepared.test else None

@@ -125,7 +125,7 @@ class CvReport:
     """The position of the chosen one in `candidates`."""
     candidates: list[Candidate]
     comparison: list[Candidate] | None = None
-    """The best of each kind, where no estimator was given."""
+    """Where no estimator was given: the best of each kind and kernel, lowest error first."""
 
 
 @dataclass(frozen=True)

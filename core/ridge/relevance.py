@@ -27,7 +27,7 @@ _LOG_RIDGES = -18.0, 5.0
 _GAIN = 0.05
 """A step that gains less log-likelihood than this ends the search."""
 _STAND_IN = "matern32"
-_LAPLACIAN_STRETCH = 4.0
+LAPLACIAN_STRETCH = 4.0
 """exp(−‖u‖₁) falls about as fast as Matérn 3/2 does at this many times its bandwidth."""
 
 
@@ -47,7 +47,7 @@ def relevant_bandwidths(rows: Rows, kernel: str, fixed: Array) -> Array:
     free = np.isnan(fixed)
     scales = np.where(np.array(rows.levels) > 0, _CATEGORY_SCALE, rows.scales)
     start = np.append(np.full(free.sum(), np.log(1.5 * len(fixed) ** 0.5)), np.log(0.1))
-    stretch = _LAPLACIAN_STRETCH if kernel == "laplacian" else 1.0
+    stretch = LAPLACIAN_STRETCH if kernel == "laplacian" else 1.0
     radial = RADIAL[_STAND_IN if kernel == "laplacian" or kernel not in RADIAL else kernel]
     blocks = [block for block in _blocks(rows) if len(block.y) > 2 and block.y.any()]
     size, baseline = sum(len(block.y) for block in blocks), []
