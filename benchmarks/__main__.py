@@ -11,7 +11,7 @@ from importlib import import_module
 from benchmarks.harness import Result, Service
 from tests.service.running import Server
 
-GROUPS = ["headline", "scale", "statistics", "files", "serving", "cluster", "sweep"]
+GROUPS = ["headline", "scale", "estimators", "files", "serving", "cluster", "sweep"]
 
 
 def main(requests):

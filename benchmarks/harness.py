@@ -2,9 +2,12 @@
 
 import io
 import json
+import re
 import statistics
 import time
+from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 
 import httpx2
 import numpy as np
@@ -58,6 +61,17 @@ def timed(work, most=9, patience=1.5):
         answer = work()
         times.append(time.perf_counter() - start)
     return statistics.median(times), answer
+
+
+@contextmanager
+def peak_megabytes(processes):
+    """Gives a function for the most resident memory that any one of the processes reached meanwhile. Linux only."""
+    for process in processes:
+        Path(f"/proc/{process.pid}/clear_refs").write_text("5")
+    peaks = []
+    yield lambda: max(peaks)
+    for process in processes:
+        peaks.append(int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())[1]) / 1e3)
 
 
 def columns(x, y=None):

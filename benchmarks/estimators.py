@@ -1,0 +1,141 @@
+"""The comparison of kinds, local linear, Matérn and logistic, each beside its peer."""
+
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+import numpy as np
+from scipy.special import expit
+from scipy.stats import gmean
+from sklearn.gaussian_process import GaussianProcessRegressor
+from sklearn.gaussian_process.kernels import RBF, ConstantKernel, Matern, WhiteKernel
+from sklearn.kernel_approximation import Nystroem
+from sklearn.kernel_ridge import KernelRidge
+from sklearn.linear_model import LogisticRegression, LogisticRegressionCV
+from sklearn.metrics import log_loss
+from sklearn.model_selection import GridSearchCV, KFold
+from sklearn.pipeline import make_pipeline
+
+from benchmarks import peers, real_tables, shapes
+from benchmarks.harness import Result, columns, timed
+from benchmarks.headline import fitted_ridge, tuned_smoother
+
+KERNSMOOTH = """
+library(KernSmooth)
+folder <- commandArgs(TRUE)[1]
+x <- readBin(file.path(folder, "x"), "double", 1e7); y <- readBin(file.path(folder, "y"), "double", 1e7)
+seconds <- numeric(3)
+for (run in 1:3) seconds[run] <- system.time(fit <- locpoly(x, y, degree = 1, bandwidth = dpill(x, y)))[["elapsed"]]
+writeBin(c(median(seconds), fit$y), file.path(folder, "answer"))
+"""
+
+
+def no_estimator(service):
+    runs = [_compared(service, name, seed) for name in real_tables.REGRESSION for seed in (0, 1)]
+    seconds, peer_seconds, errors = gmean(runs)
+    work = f"No estimator, {len(real_tables.REGRESSION)} real tables split twice, geometric mean"
+    answer = f"test RMSE {errors - 1:+.1%} from each split's best of three peers"
+    yield Result(work, "scikit-learn's two Gaussian processes", seconds, peer_seconds, 5, answer, errors <= 1)
+    seconds, result = timed(service.fit(columns(*shapes.sample("normal", 1_000, 12)[:2])))
+    yield Result("No estimator, 1,000 x 12", "", seconds, answer=f"kept `{result['estimator']['kernel']}`")
+
+
+def _compared(service, name, seed):
+    frame, target, features = real_tables.load(name)
+    train, test = real_tables.split(frame, seed)
+    seconds, result = timed(service.fit(train.to_dict("list"), target=target, test=test.to_dict("list")), most=3)
+    (x, queries), mean = real_tables.standardised(train, test, features), train[target].mean()
+    y, truth, width = train[target].to_numpy() - mean, test[target].to_numpy() - mean, x.shape[1]
+
+    def processes():
+        kernels = (ConstantKernel() * shape(np.ones(width)) + WhiteKernel() for shape in (RBF, Matern))
+        return [GaussianProcessRegressor(kernel, normalize_y=True).fit(x, y) for kernel in kernels]
+
+    peer_seconds, models = timed(processes, most=3, patience=0.5)
+    grid = {"alpha": np.logspace(-4, 1, 6), "gamma": np.logspace(-3, 1, 7) * 3 / width}
+    models.append(GridSearchCV(KernelRidge(kernel="rbf"), grid, scoring="neg_mean_squared_error").fit(x, y))
+    best = min(np.mean((model.predict(queries) - truth) ** 2) for model in models)
+    return seconds, peer_seconds, result["test"]["rmse"] / best**0.5
+
+
+def local_linear_million(service):
+    if not shutil.which("Rscript"):
+        raise SystemExit("This benchmark needs R with KernSmooth: on Debian, install r-cran-kernsmooth.")
+    x, y = shapes.wave(1_000_000)
+    yield _against_r(service, "wave", x, y, shapes.wave_curve)
+    x, y, *_ = shapes.sample("uniform", 1_000_000, 1)
+    yield _against_r(service, "uniform", x, y, lambda grid: shapes.curve(grid[:, None]))
+
+
+def _against_r(service, name, x, y, curve):
+    grid = np.linspace(x.min(), x.max(), 401)
+    fit = service.fit(service.store(columns(x, y)), estimator={"kind": "local_polynomial"})
+    predict = service.predict({"x0": grid})
+    seconds, (_, reply) = timed(lambda: (fit(), predict()), most=3, patience=5)
+    with tempfile.TemporaryDirectory() as folder:
+        x.tofile(Path(folder, "x"))
+        y.tofile(Path(folder, "y"))
+        subprocess.run(["Rscript", "-e", KERNSMOOTH, folder], check=True, capture_output=True)
+        peer_seconds, *expected = np.fromfile(Path(folder, "answer"))
+    ours, theirs = (np.sqrt(np.mean((fitted - curve(grid)) ** 2)) for fitted in (reply["predictions"], expected))
+    work = f"Local linear, `auto`, a stored 1,000,000 x 1 and 401 predictions, {name}"
+    answer = f"error from the true curve {ours / theirs - 1:+.1%}"
+    return Result(work, "R `dpill` and `locpoly`", seconds, peer_seconds, 2, answer, ours <= 1.1 * theirs)
+
+
+def local_linear(service):
+    for name, rows, features in ("uniform", 100, 1), ("clustered", 1_000, 1), ("normal", 500, 3):
+        yield tuned_smoother(service, name, *peers.table(name, rows, features)[:2], degree=1, target=2)
+
+
+class _MaternRidge:
+    def __init__(self, order):
+        self._kernel, self._ridge = Matern(1.5, nu=order), KernelRidge(alpha=0.1, kernel="precomputed")
+
+    def fit(self, x, y):
+        self._x = x
+        self._ridge.fit(self._kernel(x), y)
+        return self
+
+    def predict(self, queries):
+        return self._ridge.predict(self._kernel(queries, self._x))
+
+
+def matern(service):
+    for kernel, order in ("matern12", 0.5), ("matern32", 1.5), ("matern52", 2.5):
+        for rows in 2_000, 8_000:
+            x, y, queries, _ = peers.table("normal", rows, 4, held=1_000)
+            settings = {"kernel": kernel, "bandwidth": 1.5}
+            yield fitted_ridge(service, f"Kernel ridge, `{kernel}`", x, y, queries, settings, _MaternRidge(order), 2)
+
+
+def _classes(rows, features):
+    x, _, queries, _ = shapes.sample("normal", rows, features, held=2_000)
+    generator = np.random.default_rng(0)
+    y, truth = (1 * (generator.random(len(part)) < expit(2 * shapes.curve(part))) for part in (x, queries))
+    return x, y, queries, truth
+
+
+def logistic(service):
+    for rows, features, centres, tuned in (500, 2, 500, True), (2_000, 6, 2_000, True), (50_000, 4, 500, False):
+        yield _classified(service, *_classes(rows, features), centres, tuned)
+
+
+def _classified(service, x, y, queries, truth, centres, tuned):
+    ridges = np.geomspace(0.01, 10, 7) if tuned else [0.1]
+    estimator = {"kind": "kernel_logistic", "gamma": 0.3, "ridge": {"grid": ridges}, "max_rank": centres}
+    cv = {"scheme": "blocked", "folds": 5} if tuned else None
+    seconds, result = timed(service.fit(columns(x, y), estimator=estimator, cv=cv, test=columns(queries, truth)))
+    classifier = LogisticRegression(C=10, max_iter=1_000)
+    if tuned:
+        classifier = LogisticRegressionCV(Cs=1 / ridges[::-1], cv=KFold(5), scoring="neg_log_loss", max_iter=1_000)
+    peer = make_pipeline(Nystroem(gamma=0.3, n_components=centres, random_state=0), classifier)
+    peer_seconds, chances = timed(lambda: peer.fit(x, y).predict_proba(queries)[:, 1])
+    excess = result["test"]["log_loss"] / log_loss(truth, chances) - 1
+    work = f"Kernel logistic, {'5-fold, 7 ridges' if tuned else f'`max_rank` {centres}'}, {len(x):,} x {x.shape[1]}"
+    answer = f"test log-loss {excess:+.2%}"
+    return Result(work, "scikit-learn on the kernel's features", seconds, peer_seconds, 2, answer, excess < 0.01)
+
+
+CASES = [no_estimator, local_linear_million, local_linear, matern, logistic]
