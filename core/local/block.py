@@ -1,0 +1,146 @@
+"""The tiled method: nearby queries share one centre, so that all their moments are one product K @ V."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from kernelwright.core.arrays import Array, Mask
+from kernelwright.core.local.patch import FARTHEST, Patch, Where
+from kernelwright.core.local.smoother import Question, Smoother
+from kernelwright.core.local.solve import Solution
+from kernelwright.core.sums.kernels import LOWEST_EXPONENT, exponentiate, exponents
+from kernelwright.core.sums.tiles import tiles
+
+REACH = 10.0
+"""Boxes further than this many Gaussian bandwidths are skipped. A query with none much nearer is in doubt."""
+_WORTH_SKIPPING = 2_000
+
+
+class Block(Patch):
+    def __init__(self, smoother: Smoother, question: Question, skip: bool) -> None:
+        super().__init__(smoother, question)
+        sites, terms = self.sites, smoother.terms
+        self._near = self._nearby() if skip and len(sites) >= _WORTH_SKIPPING else slice(0, len(sites))
+        some = self.queries[:, :: len(question) // 16 + 1]
+        self._centre = np.sort(some, axis=1)[:, some.shape[1] // 2, None]
+        self._points, self._asked = self._scaled(sites.numbers[:, self._near]), self._scaled(self.queries)
+        self._basis = self._bounded(self._points) if terms.count > 1 else self._points
+        if smoother.gaussian:
+            self._exponents, self._lowest = exponents(self._asked.T, self._points.T)
+        # Under a Gaussian, a mean's derivatives are more columns of the same product.
+        self._fused = smoother.gaussian and terms.count == 1 and not sites.categorical
+        self._fused &= question.extra in ("slopes", "gradient")
+        self._sums = self._summed()
+        gram, moments = self._sums[terms.products], self._sums[terms.doubled.count :][: terms.count]
+        sizes = gram.diagonal().T + self._neglected() * REACH ** (2.0 * terms.degrees[:, None])
+        self.solution = Solution(terms, gram, moments, terms.at(self._bounded(self._asked)), sizes)
+
+    def _nearby(self) -> Where:
+        gaps, gaussian = self.sites.boxes.gaps(self.queries.T) / self.smoother.widths, self.smoother.gaussian
+        near = np.einsum("ij,ij->j", gaps, gaps) < REACH**2 if gaussian else (gaps <= 1).all(axis=0)
+        return self.sites.boxes.members(np.flatnonzero(near))
+
+    def _scaled(self, points: Array) -> Array:
+        gaps = points - self._centre
+        return np.divide(gaps, self.smoother.widths, out=gaps)
+
+    def _bounded(self, u: Array) -> Array:
+        return (u * self.smoother.stretch).clip(-FARTHEST, FARTHEST)
+
+    def _neglected(self) -> float:
+        """The size, as `Solution` counts it, of the weight that skipping or clamping may have left out or put in."""
+        if not self.smoother.gaussian and not self.sites.categorical:
+            return 0.0
+        skipped = self.smoother.gaussian and self._points.shape[1] < len(self.sites)
+        clamped = np.exp(LOWEST_EXPONENT) * FARTHEST ** (2 * self.smoother.terms.degree)
+        return float(1e13 * self.sites.weight * (np.exp(-(REACH**2) / 2) if skipped else clamped))
+
+    def _where(self, columns: slice) -> Where:
+        near = self._near
+        return (
+            slice(near.start + columns.start, near.start + columns.stop) if isinstance(near, slice) else near[columns]
+        )
+
+    def _fill(self, rows: slice, columns: slice, out: Array) -> None:
+        smoother, question, where = self.smoother, self.question, self._where(columns)
+        if smoother.gaussian:
+            self._exponents(rows, columns, out)
+        else:
+            out.fill(0.0 if self.sites.categorical else 1.0)
+        for feature in self.sites.categorical:
+            mismatch = smoother.mismatch(feature, question, where)
+            out -= np.multiply(mismatch, 0.5, out=mismatch)
+        if self.sites.categorical or smoother.gaussian:
+            exponentiate(out, -np.inf if self.sites.categorical else self._lowest)
+        for number in range(0 if smoother.gaussian else len(self.queries)):
+            out *= smoother.kernel.weights(self.u(number, where))
+        if question.own is None:
+            return
+        if self.sites.labels is None and isinstance(where, slice):
+            inside = ((question.own >= where.start) & (question.own < where.stop)).nonzero()[0]
+            out[inside, question.own[inside] - where.start] = 0
+        else:
+            out *= ~self.sites.excluded(question.own, where)
+
+    def _tiles(self) -> Iterator[tuple[slice, Array]]:
+        return tiles(self._fill, slice(0, len(self.question)), self._points.shape[1])
+
+    def _summed(self) -> Array:
+        """Σ K·w × each product of two terms, then Σ K·wy × each term: shape (sums, queries)."""
+        terms, values = self.smoother.terms, self.sites.values[:, self._near]
+        if self._fused:
+            values = (np.concatenate([np.ones_like(values[:1]), self._powers(self._points)])[:, None] * values).reshape(
+                2 + 2 * len(self.queries) * (1 + (self.question.extra == "gradient")), -1
+            )
+        split = terms.doubled.count
+        sums = np.zeros((len(self.question), len(values) if terms.count == 1 else split + terms.count))
+        for columns, tile in self._tiles():
+            if terms.count == 1:
+                sums += tile @ values[:, columns].T
+                continue
+            products = np.empty((sums.shape[1], tile.shape[1]))
+            terms.doubled.at(self._basis[:, columns], values[0, columns], products[:split])
+            terms.at(self._basis[:, columns], values[1, columns], products[split:])
+            sums += tile @ products.T
+        return np.ascontiguousarray(sums.T)
+
+    def pieces(self) -> Iterator[tuple[Where, Array, Array]]:
+        for columns, tile in self._tiles():
+            yield self._where(columns), tile, self.smoother.terms.at(self._basis[:, columns])
+
+    def weight_derivatives(self) -> Array:
+        if not self._fused:
+            return super().weight_derivatives()
+        return self._about_queries((self._sums[3::2] - self.solution.value * self._sums[2::2]) / self._sums[0])
+
+    def residuals(self, fitted: Array, monomials: Array, where: Where) -> Array:
+        return np.vstack([-fitted, np.ones(len(self.question))]).T @ np.vstack([monomials, self.sites.y[where]])
+
+    def moved(self, pulls: Array, where: Where) -> Array:
+        if not self.smoother.gaussian:
+            return super().moved(pulls, where)
+        return self._about_queries(self._powers(self._scaled(self.sites.numbers[:, where])) @ pulls.T)
+
+    def _powers(self, points: Array) -> Array:
+        points = points.clip(-FARTHEST, FARTHEST)
+        return points if self.question.extra == "slopes" else np.concatenate([points, points * points])
+
+    def _about_queries(self, sums: Array) -> Array:
+        """Σ pulls·u or Σ pulls·u², from sums of `_powers`. A fit's pulls add up to 0, so the query's own power goes."""
+        count = len(self.queries)
+        return sums if self.question.extra == "slopes" else sums[count:] - 2 * self._asked * sums[:count]
+
+    def doubtful(self) -> Mask:
+        doubtful = self.solution.doubtful(self.question.extra == "slopes")
+        if self.smoother.terms.count > 1 or self.question.extra:
+            doubtful |= (np.abs(self._asked) > FARTHEST / 100).any(axis=0)
+        if self.smoother.gaussian:  # Past this, differences from the centre have lost the digits that weights need.
+            doubtful |= (np.abs(self._asked) > FARTHEST).any(axis=0)
+        return doubtful
+
+
+def tiled(smoother: Smoother, question: Question, skip: bool) -> tuple[Array, Mask]:
+    """The answers, and which are in doubt."""
+    with np.errstate(all="ignore"):
+        block = Block(smoother, question, skip)
+        return block.answer(), block.doubtful()

@@ -1,0 +1,109 @@
+"""Training rows laid out for smoothing."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from kernelwright.core.arrays import Array, Index, Mask
+from kernelwright.core.rows import Rows
+from kernelwright.core.sums.boxes import Boxes
+from kernelwright.core.sums.line import run_starts
+
+
+@dataclass(frozen=True)
+class Sites:
+    """Weighted points. In one feature they are sorted, and rows that tie (within a fold) share a site."""
+
+    rows: Rows
+    """What the sites were made from."""
+    x: Array
+    """Shape (features, sites)."""
+    y: Array
+    """Less `offset`, so that sums of it cancel little and a constant target stays exact."""
+    w: Array
+    offset: float
+    starts: Index | None = None
+    """Each site's first row, where some have several."""
+    labels: Index | None = None
+    """Each site's fold."""
+    ordered: bool = False
+    """Whether a fold trains on the lower labels alone."""
+
+    @staticmethod
+    def of(rows: Rows, labels: Index | None = None, ordered: bool = False) -> "Sites":
+        """Rows of one feature must be sorted by it."""
+        x, offset = np.ascontiguousarray(rows.x.T), float(np.clip(rows.mean, rows.y.min(), rows.y.max()))
+        sites = Sites(rows, x, rows.y - offset, rows.w, offset, None, labels, ordered)
+        if len(x) > 1 or not (x[0, 1:] == x[0, :-1]).any():
+            return sites
+        starts = run_starts(x[0]) if labels is None else np.union1d(run_starts(x[0]), run_starts(labels))
+        w = np.add.reduceat(sites.w, starts)
+        y = np.add.reduceat(sites.w * sites.y, starts) / w
+        return replace(
+            sites, x=x[:, starts], y=y, w=w, starts=starts, labels=None if labels is None else labels[starts]
+        )
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    def only(self, kept: Mask) -> "Sites":
+        return Sites(self.rows, self.x[:, kept], self.y[kept], self.w[kept], self.offset)
+
+    def site_of(self, rows: Index) -> Index:
+        return rows if self.starts is None else self.starts.searchsorted(rows, side="right") - 1
+
+    def totals(self, values: Array) -> Array:
+        """Σ over each site's rows."""
+        return values if self.starts is None else np.add.reduceat(values, self.starts)
+
+    def excluded(self, own: Index, where: Index | slice) -> Mask:
+        """Which of the sites `where` do not train the fit at each site of `own`: shape (own, where)."""
+        labels = self._labels
+        return labels[where] >= labels[own, None] if self.ordered else labels[where] == labels[own, None]
+
+    @cached_property
+    def _labels(self) -> Index:
+        return np.arange(len(self)) if self.labels is None else self.labels
+
+    @cached_property
+    def numeric(self) -> Index:
+        return np.flatnonzero(np.array(self.rows.levels) == 0)
+
+    @cached_property
+    def categorical(self) -> list[int]:
+        return [feature for feature, levels in enumerate(self.rows.levels) if levels]
+
+    @cached_property
+    def on_line(self) -> bool:
+        return self.rows.levels == (0,)
+
+    @cached_property
+    def numbers(self) -> Array:
+        return self.x[self.numeric] if self.categorical else self.x
+
+    @cached_property
+    def bounds(self) -> tuple[Array, Array]:
+        """Of `numbers`, as columns."""
+        if self.on_line:
+            return self.x[:, :1], self.x[:, -1:]
+        return self.numbers.min(axis=1, keepdims=True), self.numbers.max(axis=1, keepdims=True)
+
+    @cached_property
+    def spread(self) -> float:
+        """On a line: how far most of the sites extend."""
+        x, tail = self.x[0], len(self) // 20
+        return float(x[-1 - tail] - x[tail]) / 4 or float(x[-1] - x[0]) or 1.0
+
+    @cached_property
+    def boxes(self) -> Boxes:
+        return Boxes.around(self.numbers.T)
+
+    @cached_property
+    def values(self) -> Array:
+        """w and wy."""
+        return np.array([self.w, self.w * self.y])
+
+    @cached_property
+    def weight(self) -> float:
+        return float(self.w.sum())

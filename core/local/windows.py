@@ -1,0 +1,126 @@
+"""The careful method: each query's own window, about that query, with its largest weight scaled to 1.
+
+Nothing here cancels or underflows, so it defines the estimator, and it answers wherever a faster method is in doubt.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from kernelwright.core.arrays import Array, Index
+from kernelwright.core.local.kernels import Gaussian
+from kernelwright.core.local.patch import FARTHEST, Patch, Where
+from kernelwright.core.local.smoother import Question, Smoother
+from kernelwright.core.local.solve import Solution
+from kernelwright.core.sums.running import window
+from kernelwright.core.sums.tiles import runs
+
+_BATCH_VALUES = 200_000
+_LOWEST = -(Gaussian.reach**2) / 2
+
+
+class Windows(Patch):
+    def __init__(self, smoother: Smoother, question: Question, where: Where) -> None:
+        """`where` is a slice of the sites for all the queries, or a row of sites for each."""
+        super().__init__(smoother, question)
+        sites, terms, self._where = self.sites, smoother.terms, where
+        points = sites.numbers[:, None, where] if isinstance(where, slice) else sites.numbers[:, where]
+        u = points - self.queries[:, :, None]
+        u /= smoother.widths[:, :, None]
+        self._weights, shift = self._weigh(points, u)
+        weighted = self._weights * sites.w[where]
+        at_query = np.zeros((terms.count, len(question)))
+        at_query[0] = 1
+        if terms.count == 1:
+            self._monomials = np.ones((1, 1))
+            gram, moments = weighted.sum(axis=1)[None, None], np.vecdot(weighted, sites.y[where])[None]
+        else:
+            u *= smoother.stretch[:, :, None]
+            self._monomials = terms.at(u.clip(-FARTHEST, FARTHEST, out=u)).swapaxes(0, 1)
+            weighted = self._monomials * weighted[:, None]
+            gram = (weighted @ self._monomials.swapaxes(1, 2)).transpose(1, 2, 0)
+            moments = np.vecdot(weighted, sites.y[where][..., None, :]).T
+        self.solution = Solution(terms, gram, moments, at_query, gram.diagonal().T)
+        if question.own is not None:
+            self.solution.precision = np.nan_to_num(self.solution.precision * np.exp(shift))
+
+    def _weigh(self, points: Array, u: Array) -> tuple[Array, Array]:
+        """The weights, and the log of what each row of them was divided by."""
+        smoother, question, where = self.smoother, self.question, self._where
+        excluded = None if question.own is None else self.sites.excluded(question.own, where)
+        weights = None if smoother.gaussian else smoother.kernel.weights(u).prod(axis=0)
+        shift, exponents = np.zeros(len(question)), None
+        if weights is not None and excluded is not None:
+            weights[excluded] = 0
+        if self.sites.categorical:
+            exponents = -0.5 * np.sum([smoother.mismatch(k, question, where) for k in self.sites.categorical], axis=0)
+            shift += _lift(exponents, excluded if weights is None else weights == 0)
+        if weights is None:
+            numeric, beyond = self._exponents(points, u)
+            exponents = numeric if exponents is None else exponents + numeric
+            shift += _lift(exponents, excluded) + beyond
+        if exponents is not None:
+            counted = exponents > _LOWEST
+            np.exp(np.fmax(exponents, _LOWEST, out=exponents), out=exponents)
+            weights = np.multiply(exponents, counted if weights is None else counted * weights, out=exponents)
+        assert weights is not None
+        return weights, shift
+
+    def _exponents(self, points: Array, u: Array) -> tuple[Array, Array | float]:
+        """−½‖u‖², as a part for each pair and one for each query: far outside the data, u itself cannot tell sites apart."""
+        low, high = self.sites.bounds
+        nearest = np.minimum(np.maximum(self.queries, low), high)
+        if not (outside := nearest - self.queries).any():
+            return -0.5 * np.einsum("kqm,kqm->qm", u, u), 0.0
+        outside = (outside / self.smoother.widths).clip(-1e150, 1e150)
+        inside = (points - nearest[:, :, None]) / self.smoother.widths[:, :, None]
+        return -np.einsum("kqm,kqm->qm", inside, inside / 2 + outside[:, :, None]), -0.5 * (outside**2).sum(axis=0)
+
+    def pieces(self) -> list[tuple[Where, Array, Array]]:
+        return [(self._where, self._weights, self._monomials)]
+
+
+def _lift(exponents: Array, excluded: np.typing.NDArray[np.bool_] | None) -> Array:
+    if excluded is not None:
+        exponents[excluded] = -np.inf
+    tops: Array = exponents.max(axis=1)
+    exponents -= tops[:, None]
+    return tops
+
+
+def line_windows(smoother: Smoother, question: Question) -> tuple[Index, Index]:
+    """On a line without folds: a run of sites around each query that holds all those that count."""
+    x, queries, width = smoother.sites.x[0], question.x[0], float(smoother.widths[0, 0])
+    if not smoother.gaussian:
+        return window(x, queries, width)
+    after = x.searchsorted(queries) if question.own is None else question.own + 1
+    before = after - (1 if question.own is None else 2)
+    left = np.where(before >= 0, queries - x.take(before, mode="clip"), np.inf)
+    right = np.where(after < len(x), x.take(after, mode="clip") - queries, np.inf)
+    radius = np.hypot(np.minimum(left, right), Gaussian.reach * width) * (1 + 1e-12)
+    start, end = x.searchsorted(queries - radius), x.searchsorted(queries + radius, side="right")
+    return np.minimum(start, np.maximum(before, 0)), np.maximum(end, np.minimum(after + 1, len(x)))
+
+
+def batches(smoother: Smoother, question: Question) -> Iterator[tuple[Where, slice | tuple[Index, int]]]:
+    """Queries to take together, with their sites: a slice for all, or where each one's start and how many there are."""
+    sites = smoother.sites
+    pairs = _BATCH_VALUES // (len(sites.x) + 2 * smoother.terms.count)
+    if not sites.on_line or sites.labels is not None or len(question) * len(sites) < pairs // 8:
+        yield from ((run, slice(None)) for run in runs(len(question), max(pairs // len(sites), 1)))
+        return
+    start, end = line_windows(smoother, question)
+    # Windows of like length go together. A shorter one is filled up with its neighbours, whose weights are nil.
+    classes = np.log2(np.maximum(end - start, 16)).astype(np.intp)
+    for members in (np.flatnonzero(classes == size) for size in np.unique(classes)):
+        length = max(int((end - start)[members].max()), 1)
+        for run in runs(len(members), max(pairs // length, 1)):
+            starts = np.minimum(start[members[run]], len(sites) - length)
+            low, high = starts.min(), starts.max() + length
+            yield members[run], slice(low, high) if high - low < 1.3 * length else (starts, length)
+
+
+def careful(smoother: Smoother, question: Question, sites: slice | tuple[Index, int]) -> Array:
+    with np.errstate(all="ignore"):
+        where = sites if isinstance(sites, slice) else sites[0][:, None] + np.arange(sites[1])
+        return Windows(smoother, question, where).answer()

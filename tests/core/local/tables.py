@@ -1,0 +1,25 @@
+"""Seeded tables of awkward shapes."""
+
+import numpy as np
+
+from kernelwright.core.local.curve import LocalCurve
+from kernelwright.core.rows import Rows
+
+SHAPES = {
+    "even": lambda rng, size: rng.uniform(0, 4, size),
+    "clustered": lambda rng, size: rng.normal(0, 0.3, size) + 1e3 * rng.integers(0, 3, (size[0], 1)),
+    "tied": lambda rng, size: rng.integers(0, 40, size) / 10,
+    "heavy": lambda rng, size: rng.standard_cauchy(size),
+}
+
+
+def table(shape, count, features, *, seed=0, weighted=False, categories=0):
+    rng = np.random.default_rng(seed)
+    x = np.column_stack([SHAPES[shape](rng, (count, features)), rng.integers(0, 3, (count, categories))])
+    y = np.sin(2 * x).sum(axis=1) + rng.normal(0, 0.3, count)
+    return Rows(x, y, rng.uniform(0.2, 3, count) if weighted else None, (0,) * features + (3,) * categories)
+
+
+def curve_of(rows, kernel, degree, bandwidth):
+    ordered = rows.take(np.argsort(rows.x[:, 0]))
+    return LocalCurve(ordered, kernel, degree, np.broadcast_to(bandwidth, rows.x.shape[1]).astype(float))

@@ -1,0 +1,95 @@
+"""Every method against the textbook, whichever of them the planner would pick."""
+
+import numpy as np
+import pytest
+
+from kernelwright.core.local.block import tiled
+from kernelwright.core.local.line import Line
+from kernelwright.core.local.methods import answer
+from kernelwright.core.local.sites import Sites
+from kernelwright.core.local.smoother import EXTRA, VALUE, Question, Smoother, Smoothing
+from kernelwright.core.local.windows import careful
+from tests.core.local import oracle
+from tests.core.local.tables import SHAPES, curve_of, table
+
+
+def smoother_of(rows, kernel, degree, bandwidth):
+    curve = curve_of(rows, kernel, degree, bandwidth)
+    return Smoother(Sites.of(curve.rows), Smoothing(kernel, degree, curve.bandwidth))
+
+
+def queries_near(rows, count, seed=1):
+    rng = np.random.default_rng(seed)
+    x = rows.x[rng.choice(len(rows), count)]
+    x[count // 3 :] += rng.normal(0, 0.2, x.shape)[count // 3 :] * (np.array(rows.levels) == 0)
+    return x[np.argsort(x[:, 0])]
+
+
+def assert_close(found, expected, tolerance=1e-7):
+    np.testing.assert_allclose(found, expected, atol=tolerance, rtol=tolerance)
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("kernel", oracle.KERNELS)
+@pytest.mark.parametrize("degree", range(4))
+@pytest.mark.parametrize(("features", "categories"), [(1, 0), (2, 0), (1, 1)])
+def test_each_method_equals_the_textbook(shape, kernel, degree, features, categories):
+    rows = table(shape, 300, features, weighted=degree % 2, categories=categories)
+    x, checked = queries_near(rows, 18), 0
+    for bandwidth in 0.003, 0.1, 0.7, 30, 1e7:
+        smoother, question = smoother_of(rows, kernel, degree, bandwidth), Question(x.T)
+        expected, determined = oracle.predict(rows, x, kernel, degree, smoother.smoothing.bandwidth)
+        defined = careful(smoother, question, slice(None))[VALUE]
+        assert_close(defined[determined] + smoother.sites.offset, expected[determined])
+        checked += determined.sum()
+        fast = [tiled(smoother, question, skip=True)]
+        if smoother.sites.on_line:
+            fast.append(Line(smoother, question).answer(question))
+        for answers, doubtful in fast:
+            assert_close(answers[VALUE, ~doubtful], defined[~doubtful])
+            assert bandwidth != 0.7 or shape != "even" or not doubtful.all()
+    assert checked >= 18
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("kernel", ["gaussian", "epanechnikov", "tricube", "uniform"])
+@pytest.mark.parametrize(("features", "degree"), [(1, 0), (1, 1), (1, 3), (2, 0), (2, 2)])
+def test_the_planned_answer_to_many_queries_equals_the_careful_one(shape, kernel, features, degree):
+    rows = table(shape, 20_000 if features == 1 else 2_500, features, weighted=True)
+    x = np.random.default_rng(2).permutation(queries_near(rows, 600))
+    for bandwidth in 0.001, 0.1, 5:
+        smoother = smoother_of(rows, kernel, degree, bandwidth)
+        found, expected = answer(smoother, Question(x.T)), careful(smoother, Question(x[::30].T), slice(None))
+        assert_close(found[VALUE, ::30], expected[VALUE], 1e-6)
+
+
+@pytest.mark.parametrize("kernel", oracle.KERNELS[:-1])
+@pytest.mark.parametrize("degree", range(4))
+@pytest.mark.parametrize(("features", "categories"), [(1, 0), (2, 0), (2, 1)])
+def test_slopes_gradients_and_variances_of_each_method(kernel, degree, features, categories):
+    rows = table("even", 400, features, weighted=True, categories=categories)
+    bandwidth = np.array([0.9, 1.3, 0.8])[: features + categories] * (0.4 if kernel == "gaussian" else 1.2)
+    smoother, x, step = smoother_of(rows, kernel, degree, bandwidth), queries_near(rows, 30)[3:-3], 1e-6
+    x[:, :features] = x[:, :features].clip(0.2, 3.8) + 1e-3
+
+    def value(points, widths):
+        return careful(smoother_of(rows, kernel, degree, widths), Question(points.T), slice(None))[VALUE]
+
+    moves, sorted_rows = step * np.eye(len(bandwidth)), smoother.sites.rows
+    noise = np.random.default_rng(3).uniform(1, 2, len(rows))
+    expected = {
+        "slopes": [(value(x + move, bandwidth) - value(x - move, bandwidth)) / 2 / step for move in moves[:features]],
+        "gradient": [
+            (value(x, bandwidth * (1 + move)) - value(x, bandwidth * (1 - move))) / 2 / step for move in moves
+        ],
+        "variance": [[oracle.parts(sorted_rows, query, kernel, degree, bandwidth)[0] ** 2 @ noise for query in x]],
+    }
+    for extra, wanted in expected.items():
+        question = Question(x.T, extra=extra, noise=noise if extra == "variance" else None)
+        assert_close(careful(smoother, question, slice(None))[EXTRA][: len(wanted)], wanted, 1e-5)
+        fast = [tiled(smoother, question, skip=True)]
+        if smoother.sites.on_line and extra != "gradient":
+            fast.append(Line(smoother, question).answer(question))
+        for answers, doubtful in fast:
+            assert not doubtful.all()
+            assert_close(answers[EXTRA][: len(wanted), ~doubtful], np.array(wanted)[:, ~doubtful], 1e-5)
