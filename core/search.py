@@ -3,10 +3,12 @@
 from collections.abc import Callable, Sequence
 
 import numpy as np
-from scipy.optimize import minimize, minimize_scalar
+from scipy.optimize import Bounds, minimize, minimize_scalar
 
 from kernelwright.core.arrays import Array
 from kernelwright.core.runtime import stage, step
+
+_FIRST_STEP = 0.7
 
 
 def scan(
@@ -55,14 +57,23 @@ def descend(
 
     It stops after about `passes` evaluations, or when a step gains less than `tolerance` (times |value|, if above 1).
     """
-    seen: list[tuple[float, Array]] = []
+    seen: dict[bytes, tuple[float, Array, Array]] = {}
 
-    def recorded(point: Array) -> tuple[float, Array]:
-        with step(len(seen), passes):
-            value, gradient = objective(point)
-        seen.append((value, point.copy()))
-        return value, gradient
+    def evaluated(point: Array) -> tuple[float, Array]:
+        if point.tobytes() not in seen:
+            with step(len(seen), passes):
+                seen[point.tobytes()] = *objective(point), point.copy()
+        return seen[point.tobytes()][:2]
 
-    bounds = list(zip(low, high, strict=True))
-    minimize(recorded, start, jac=True, method="L-BFGS-B", bounds=bounds, options={"maxfun": passes, "ftol": tolerance})
-    return min(seen, key=lambda pair: pair[0])
+    # Within a box, L-BFGS-B's first step is the gradient itself. Stretching the axes gives that step a useful length.
+    start = start.clip(low, high)
+    stretch = 2.0 ** np.round(np.log2(_FIRST_STEP / max(np.abs(evaluated(start)[1]).max(initial=0), 1e-6)) / 2)
+
+    def stretched(point: Array) -> tuple[float, Array]:
+        value, gradient = evaluated(point * stretch)
+        return value, gradient * stretch
+
+    bounds, options = Bounds(low / stretch, high / stretch), {"maxfun": passes, "ftol": tolerance}
+    minimize(stretched, start / stretch, jac=True, method="L-BFGS-B", bounds=bounds, options=options)
+    value, _, point = min(seen.values(), key=lambda entry: entry[0])
+    return value, point
