@@ -4,7 +4,9 @@ import argparse
 import json
 import logging
 import sys
+from collections.abc import Callable
 from importlib.metadata import version
+from pathlib import Path
 
 from pydantic import ValidationError
 
@@ -22,18 +24,25 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("kernelwright", description="Kernel regression as a service.")
     parser.add_argument("--version", action="version", version=version("kernelwright"))
     commands = parser.add_subparsers(required=True)
-    serve = commands.add_parser(
-        "serve",
-        help="run the server",
-        epilog=f"Each flag is also a variable, such as {variable('port')}. Keys go in {variable('api_keys')}.",
-        argument_default=argparse.SUPPRESS,
-    )
-    serve.set_defaults(run=_serve)
-    for name, field in Settings.model_fields.items():
-        if field.annotation is bool:
-            serve.add_argument(_flag(name), action="store_true", help=field.description)
-        elif field.repr:  # Anyone on the machine can read a command line, so secrets have no flag.
-            serve.add_argument(_flag(name), metavar="VALUE", help=field.description)
+
+    def add(name: str, run: Callable[..., None], purpose: str) -> argparse.ArgumentParser:
+        secrets = ", ".join(variable(name) for name, field in Settings.model_fields.items() if not field.repr)
+        epilog = f"Each flag is also a variable, such as {variable('port')}. Secrets are variables only: {secrets}."
+        command = commands.add_parser(
+            name, help=purpose, description=purpose, epilog=epilog, argument_default=argparse.SUPPRESS
+        )
+        command.set_defaults(run=run)
+        for setting, field in Settings.model_fields.items():
+            if field.annotation is bool:
+                command.add_argument(_flag(setting), action="store_true", help=field.description)
+            elif field.repr:  # Anyone on the machine can read a command line, so secrets have no flag.
+                command.add_argument(_flag(setting), metavar="VALUE", help=field.description)
+        return command
+
+    add("serve", _serve, "run the server")
+    add("worker", _work, "run fits from the queue, without serving")
+    add("backup", _backup, "take a consistent copy of the store, even while serving").add_argument("folder", type=Path)
+    add("copy", _copy, "copy the data folder's store to the database and storage URLs")
     commands.add_parser("openapi", help="print the OpenAPI document").set_defaults(run=_print_openapi)
     return parser
 
@@ -53,8 +62,6 @@ def _serve(settings: Settings) -> None:
     from kernelwright.service.app import create_app
     from kernelwright.service.store.store import open_store
 
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
-    logging.getLogger("uvicorn").setLevel(logging.INFO)
     try:
         with open_store(settings):  # Here a refusal is one line. Once uvicorn has the app, it would be a traceback.
             pass
@@ -75,6 +82,24 @@ def _serve(settings: Settings) -> None:
     )
 
 
+def _work(settings: Settings) -> None:
+    from kernelwright.service.jobs.standalone import work
+
+    work(settings)
+
+
+def _backup(settings: Settings, folder: Path) -> None:
+    from kernelwright.service.store.backup import backup
+
+    backup(settings, folder)
+
+
+def _copy(settings: Settings) -> None:
+    from kernelwright.service.store.copy import copy
+
+    copy(settings)
+
+
 def _print_openapi(settings: Settings) -> None:
     from kernelwright.service.app import create_app
 
@@ -84,7 +109,11 @@ def _print_openapi(settings: Settings) -> None:
 def main() -> None:
     flags = vars(_parser().parse_args())
     run = flags.pop("run")
+    arguments = {name: flags.pop(name) for name in flags.keys() - Settings.model_fields.keys()}
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    for name in ("uvicorn", "kernelwright"):
+        logging.getLogger(name).setLevel(logging.INFO)
     try:
-        run(_settings(flags))
+        run(_settings(flags), **arguments)
     except CannotStart as error:
         sys.exit(f"kernelwright: {error}")

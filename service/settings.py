@@ -1,10 +1,10 @@
-"""Every setting, stated once. Each is a `KERNELWRIGHT_*` variable and, but for the keys, a flag."""
+"""Every setting, stated once. Each is a `KERNELWRIGHT_*` variable and, but for the secrets, a flag."""
 
 from ipaddress import ip_address
 from pathlib import Path
 from typing import Annotated
 
-from pydantic import BeforeValidator, ByteSize, Field, PositiveFloat, PositiveInt
+from pydantic import BeforeValidator, ByteSize, Field, NonNegativeInt, PositiveFloat, PositiveInt
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from kernelwright.core.errors import BudgetError
@@ -34,6 +34,7 @@ class Settings(BaseSettings):
         frozen=True,
         use_attribute_docstrings=True,
         allow_inf_nan=False,
+        hide_input_in_errors=True,
     )
 
     host: str = "127.0.0.1"
@@ -42,22 +43,32 @@ class Settings(BaseSettings):
     """The port to listen on."""
     data_dir: Path = Path("kernelwright-data")
     """The folder of the catalogue, the models and the datasets."""
+    database_url: str | None = Field(None, repr=False, pattern=r"^postgres(ql)?(\+psycopg)?://")
+    """A `postgresql://` URL, to keep the catalogue and the queue there."""
+    storage_url: str | None = Field(None, repr=False, pattern="^(s3|file)://")
+    """An `s3://` or `file://` URL, to keep the models and the datasets there."""
+    dask_scheduler: str | None = Field(None, pattern="^(tcp|tls)://")
+    """A Dask scheduler's `tcp://` address, to spread long fits over its cluster."""
 
     api_keys: CommaSeparated = Field((), repr=False)
     """Bearer keys, separated by commas."""
+    read_keys: CommaSeparated = Field((), repr=False)
+    """Bearer keys that may only read, predict and score."""
     allow_anonymous: bool = False
     """Serve beyond loopback without a key."""
     allowed_hosts: CommaSeparated = ()
     """Host names, beside loopback's, that a server without a key answers to."""
 
+    workers: PositiveInt = 1
+    """The processes that answer requests. They share the cores and the memory."""
     cores: PositiveInt = Field(default_factory=machine.cores)
     """The cores to use; by default all that the process has."""
     memory: ByteSize = Field(default_factory=lambda: ByteSize(machine.memory()), gt=0)
     """The memory to share out; by default all that the process has."""
-    fit_workers: PositiveInt = Field(default_factory=lambda known: _fit_workers(known["cores"], known["memory"]))
-    """The fits that may run at once, each in a process of its own."""
+    fit_workers: NonNegativeInt = Field(default_factory=lambda known: _fit_workers(known["cores"], known["memory"]))
+    """The fits that may run at once, each in a process of its own. 0 leaves them to `kernelwright worker`."""
     fit_memory: ByteSize = Field(
-        default_factory=lambda known: ByteSize(max(256 * MIB, known["memory"] * 0.6 // known["fit_workers"])),
+        default_factory=lambda known: ByteSize(max(256 * MIB, known["memory"] * 0.6 // (known["fit_workers"] or 1))),
         ge=128 * MIB,
     )
     """The memory at which a fit's process is stopped."""
@@ -69,6 +80,8 @@ class Settings(BaseSettings):
     """How often a fit is started, if the server that runs it keeps dying."""
     fit_lease: float = Field(30.0, ge=1)
     """The seconds of silence from a server after which another takes up its fits."""
+    fit_retention: PositiveFloat = 30 * 86_400.0
+    """The seconds that the record of an ended fit, and its idempotency key, are kept."""
     predict_time_limit: PositiveFloat = 300.0
     """The estimated seconds past which a prediction is refused."""
     model_cache: ByteSize = Field(default_factory=lambda known: ByteSize(min(2 * GIB, known["memory"] // 10)))

@@ -1,4 +1,4 @@
-"""A real server in a subprocess, on a free loopback port. It needs only the standard library.
+"""A real server in a subprocess, on a free loopback port.
 
 with Server(folder, max_rows=100) as server:
     print(server.url)
@@ -14,6 +14,8 @@ import tempfile
 import time
 from contextlib import closing, suppress
 from pathlib import Path
+
+import httpx2
 
 
 def free_port():
@@ -44,6 +46,10 @@ class Server:
     def log(self):
         """What the server has written since it last started."""
         return self._log_path.read_text() if self._log_path else self._last_log
+
+    def client(self, key=None):
+        headers = {"Authorization": f"Bearer {key}"} if key else {}
+        return httpx2.Client(base_url=self.url, headers=headers, timeout=120, trust_env=False, verify=False)
 
     def start(self, timeout=90):
         """Returns once /readyz answers."""
