@@ -48,7 +48,7 @@ class Noise:
         inverse = np.full(len(x), 1 / self.rows)
         for factor in self.factors:
             inverse += 1 / factor.rows[factor.bins(x)]
-        return np.reciprocal(np.minimum(inverse, 1.0))
+        return np.asarray(1 / np.minimum(inverse, 1.0))
 
 
 def estimate_noise(x: Array, residuals: Array, categorical: list[bool]) -> Noise:

@@ -1,29 +1,24 @@
 """Kernel logistic by gradient descent: α ← α − step_size·K(w∘(p − y) + ridge·α) from α = 0, with b refitted."""
 
 import numpy as np
-from scipy.sparse.linalg import LinearOperator, eigsh
 from scipy.special import expit
 
 from kernelwright.core.arrays import Array
 from kernelwright.core.logistic.newton import CERTAIN, log_loss
 
-_DENSE_ROWS = 3
+_MOST_POWER_STEPS = 500
 
 
 def largest_step(features: Array, weights: Array, ridge: float) -> float:
     """2 / ‖KWK/4 + ridge·K‖, since the log-loss curves by at most ¼. A fold's rows never give a smaller one."""
-
-    def curved(vector: Array) -> Array:
-        logits = features @ (features.T @ vector)
-        return features @ (features.T @ (weights * logits / 4)) + ridge * logits
-
-    size = len(weights)
-    if size <= _DENSE_ROWS or not features.size:
-        top = max(np.linalg.norm(np.array([curved(unit) for unit in np.eye(min(size, _DENSE_ROWS), size)]), 2), 1e-100)
-    else:
-        start = np.random.default_rng(0).random(size)
-        top = eigsh(LinearOperator((size, size), curved, dtype=np.float64), 1, v0=start, return_eigenvectors=False)[0]
-    return 2 / float(top)
+    vector, norm = np.random.default_rng(0).random(len(weights)), 0.0
+    for _ in range(_MOST_POWER_STEPS):
+        logits = features @ (vector @ features) / np.linalg.norm(vector)
+        vector = features @ (weights * logits / 4 @ features) + ridge * logits
+        previous, norm = norm, float(np.linalg.norm(vector))
+        if norm <= previous * (1 + 1e-10):
+            break
+    return 2 / max(norm, 1e-100)
 
 
 class Descender:

@@ -1,0 +1,66 @@
+"""Intervals hold what they claim to, and follow the noise."""
+
+import numpy as np
+import pytest
+
+from kernelwright.core.errors import InputError
+from kernelwright.core.fitting import fit
+from kernelwright.core.noise import estimate_noise
+from kernelwright.core.spec import FitSpec, Interval, KernelLogistic
+from tests.core.simulations import ESTIMATORS, SIMULATIONS, coverage
+
+each_kind = pytest.mark.parametrize("estimator", ESTIMATORS.values(), ids=ESTIMATORS)
+
+
+def fan(rows=300):
+    generator = np.random.default_rng(0)
+    x = generator.random(rows)
+    return {"x": x, "y": np.sin(5 * x) + (0.05 + 0.5 * x) * generator.normal(size=rows)}
+
+
+@each_kind
+def test_tuned_intervals_cover_about_as_often_as_they_say(estimator):
+    confidence, prediction = np.mean([coverage(name, estimator, runs=3) for name in SIMULATIONS], axis=0)
+    assert 0.92 <= confidence <= 0.985
+    assert 0.92 <= prediction <= 0.985
+
+
+@each_kind
+def test_intervals_nest_and_widen_with_the_noise(estimator):
+    model, x = fit(fan(), FitSpec(target="y", estimator=estimator)).model, {"x": [0.1, 0.5, 0.9]}
+    kinds = Interval(level=0.5), Interval(), Interval(kind="prediction")
+    half, most, new = (model.predict(x, kind) for kind in kinds)
+    ordered = [new.lower, most.lower, half.lower, half.predictions, half.upper, most.upper, new.upper]
+    assert (np.diff(ordered, axis=0) >= 0).all()
+    assert new.upper - new.lower == pytest.approx(2 * 1.96 * np.array([0.1, 0.3, 0.5]), rel=0.35)
+
+
+@each_kind
+def test_intervals_follow_the_units(estimator):
+    table, x, spec = fan(), np.linspace(0.1, 0.9, 9), FitSpec(target="y", estimator=estimator)
+    plain = fit(table, spec).model.predict({"x": x}, Interval())
+    moved = fit({"x": 1e6 + 50 * table["x"], "y": 7 + 1e-4 * table["y"]}, spec).model
+    assert (moved.predict({"x": 1e6 + 50 * x}, Interval()).upper - 7) * 1e4 == pytest.approx(plain.upper, abs=5e-3)
+
+
+def test_a_classifier_says_that_it_has_none():
+    table = fan(60)
+    model = fit(table | {"y": table["y"] > 0}, FitSpec(target="y", estimator=KernelLogistic(gamma=1, ridge=1))).model
+    with pytest.raises(InputError, match="interval is for regression"):
+        model.predict({"x": [0.5]}, Interval())
+
+
+def test_even_noise_gets_one_level():
+    generator = np.random.default_rng(0)
+    noise = estimate_noise(generator.random((500, 5)), 2 * generator.normal(size=500), [False] * 5)
+    assert noise.factors == ()
+    assert noise.level == pytest.approx(4, rel=0.15)
+
+
+def test_noise_is_traced_to_the_features_that_change_it():
+    generator = np.random.default_rng(0)
+    x = np.column_stack([generator.random(4_000), generator.integers(0, 2, 4_000), generator.random(4_000)])
+    deviation = (0.5 + x[:, 2]) * (1 + 2 * x[:, 1])
+    noise = estimate_noise(x, deviation * generator.normal(size=4_000), [False, True, False])
+    assert {factor.column for factor in noise.factors} == {1, 2}
+    assert np.abs(np.sqrt(noise.variance(x)) / deviation - 1).mean() < 0.06
