@@ -70,9 +70,10 @@ def _labels(name: str, cells: pl.Series, rows: pl.Series, reading: Reading) -> p
         reading.note(
             "missing_labels", f"Column {quoted(name)}: {lost:,} cells such as {quoted(word)} count as missing."
         )
-    if labels.str.contains("(?i)^(true|false)$").all():
+    distinct = labels.unique()
+    if distinct.str.contains("(?i)^(true|false)$").all():
         return labels.str.to_lowercase()
-    if (is_value(labels.drop_nulls().head(200)).mean() or 0) >= 0.5:  # type: ignore[operator]
+    if 2 * (kinds := is_value(labels.drop_nulls().head(200))).sum() >= max(1, kinds.count()):
         odd = (~is_value(labels)).arg_true()
         cause = (
             f"{quoted(labels[odd[0]])} in row {rows[odd[0]]} is neither a number nor a date"
@@ -80,7 +81,7 @@ def _labels(name: str, cells: pl.Series, rows: pl.Series, reading: Reading) -> p
             else "its numbers or dates are not all written in one valid way"
         )
         reading.note("kept_as_text", f"Column {quoted(name)} is kept as text: {cause}.")
-    return labels.str.normalize("NFC")
+    return labels if distinct.str.normalize("NFC").equals(distinct) else labels.str.normalize("NFC")
 
 
 def _note_numbers(name: str, numbers: pl.Series, reading: Reading) -> None:

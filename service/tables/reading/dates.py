@@ -1,5 +1,7 @@
 """Dates as people write them."""
 
+from datetime import datetime
+
 import polars as pl
 
 from kernelwright.core.errors import InputError, quoted
@@ -80,10 +82,12 @@ def read_dates(name: str, cells: pl.Series, reading: Reading) -> pl.Series | Non
     if not is_date(cells.drop_nulls().head(100)).all():
         return None
     for spelling in ("%Y-%m-%d", "%Y-%m-%dT%H:%M:%S%.f", "%Y-%m-%d %H:%M:%S%.f"):  # Ten times as fast as the pattern.
-        if cells.str.contains("^[0-9]{4}-").all():
-            moments = cells.str.to_datetime(spelling, time_unit="us", strict=False)
-            if moments.null_count() == cells.null_count():
-                return moments
+        for part in (cells.head(1), cells):
+            moments = part.str.to_datetime(spelling, time_unit="us", strict=False, cache=False)
+            if moments.null_count() > part.null_count() or (moments < datetime(1000, 1, 1)).any():
+                break
+        else:
+            return moments
     distinct = cells.drop_nulls().unique(maintain_order=True)
     found = {
         order: moments

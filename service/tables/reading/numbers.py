@@ -9,6 +9,7 @@ from kernelwright.service.tables.reading.options import Mark
 _CURRENCY = r"[$€£¥₹]"
 _SPELLINGS: dict[Mark, tuple[str, str]] = {"point": (r"\.", ","), "comma": (",", r"\.")}
 """Each convention's decimal mark and thousands mark."""
+_OTHER: dict[Mark, Mark] = {"point": "comma", "comma": "point"}
 
 
 def _bare(cells: pl.Series) -> pl.Series:
@@ -47,22 +48,19 @@ def _shows_point(plain: pl.Series) -> bool:
 
 def complete_readings(cells: pl.Series) -> dict[Mark, pl.Series]:
     """The readings in which every cell is a number. Plain digits take a shortcut past the patterns."""
-    plain = cells.cast(pl.Float64, strict=False)
-    if plain.null_count() == cells.null_count():
-        if not cells.str.contains(".", literal=True).any():
-            return {"point": plain, "comma": plain}
-        if _shows_point(cells):
-            return {"point": plain}
-    elif not cells.head(100).str.contains("[^-0-9,]").any() and not cells.str.contains(".", literal=True).any():
-        swapped = cells.str.replace(",", ".", literal=True)
-        if swapped.cast(pl.Float64, strict=False).null_count() == cells.null_count() and _shows_point(swapped):
-            return {"comma": swapped.cast(pl.Float64)}
-    # Most text shows itself in its first cells, which spares reading the rest.
-    for part in (cells.drop_nulls().head(100), cells):
-        found = {mark: values for mark, values in readings(part).items() if values.null_count() == part.null_count()}
-        if not found:
-            break
-    return found
+    first = cells.head(1000)
+    if len(cells) > len(first) and not complete_readings(first):  # Most text shows itself early.
+        return {}
+    for mark, other in _OTHER.items():
+        if not first.str.contains(_SPELLINGS[other][0]).any():
+            digits = cells if mark == "point" else cells.str.replace_many([",", "."], [".", "?"])
+            plain = digits.cast(pl.Float64, strict=False)
+            if plain.null_count() == cells.null_count():
+                if _shows_point(digits):
+                    return {mark: plain}
+                if not digits.str.contains(".", literal=True).any():
+                    return {mark: plain, other: plain}
+    return {mark: values for mark, values in readings(cells).items() if values.null_count() == cells.null_count()}
 
 
 def marks_shown(columns: Iterable[dict[Mark, pl.Series]]) -> set[Mark]:
