@@ -10,6 +10,7 @@ run: .venv/.run
 	$(BIN)/kernelwright serve $(ARGS)
 
 test: lint
+	tests/install_programs.sh
 	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 lint: .venv/.dev

@@ -84,6 +84,10 @@ def gap(ours, theirs, y):
     return float(np.abs(np.asarray(ours, float) - theirs).max() / np.std(y))
 
 
+def _listed(values):
+    return (values.astype(str) if values.dtype.kind == "M" else values).tolist()
+
+
 class Service:
     """Bodies are encoded before the clock starts, as the peer's arrays are; replies are decoded while it runs."""
 
@@ -92,7 +96,7 @@ class Service:
 
     def call(self, path, **body):
         """A function that posts this body and returns the reply."""
-        content = json.dumps(body, default=lambda values: values.tolist()).encode()
+        content = json.dumps(body, default=_listed).encode()
         return lambda: self._answer(self.http.post(path, content=content))
 
     def fit(self, data, **fields):

@@ -34,6 +34,8 @@ class Runtime:
     """Planners compare the budgets with fixed rates, never with a clock, so a fit is the same under any load."""
 
     threads: int = CORES
+    share: Callable[[], int] | None = None
+    """Tells how many threads may be used just now, where other work comes and goes on the same cores."""
     memory: int = 2 * 2**30
     """Bytes that a fit may allocate."""
     time_budget: float = 30.0
@@ -44,6 +46,10 @@ class Runtime:
     progress: Callable[[float], None] | None = None
     """Hears the share done, which may step back. It stops the fit by raising."""
     cluster: Cluster | None = None
+
+    @property
+    def free_threads(self) -> int:
+        return max(1, min(self.threads, self.share())) if self.share else self.threads
 
 
 _runtime = ContextVar("runtime", default=Runtime())  # noqa: B039  Frozen.
@@ -114,7 +120,7 @@ serial_blas = _SerialBlas()
 
 def parallel_blas() -> AbstractContextManager[object]:
     """Lend BLAS the runtime's threads, for one large dense operation. Do not call `threaded` inside."""
-    threads = current().threads
+    threads = current().free_threads
     return _blas().limit(limits=threads) if threads > 1 else nullcontext()
 
 
@@ -128,7 +134,7 @@ def threaded(function: Callable[[Item], Result], items: Sequence[Item]) -> list[
     runtime = current()
     if len(items) == 1:
         return [function(items[0])]
-    alone = replace(runtime, threads=1, progress=None, cluster=None)
+    alone = replace(runtime, threads=1, share=None, progress=None, cluster=None)
     waiting = list(range(len(items)))[::-1]
     results: dict[int, Result] = {}
 
@@ -147,7 +153,7 @@ def threaded(function: Callable[[Item], Result], items: Sequence[Item]) -> list[
             waiting.clear()
 
     with serial_blas:
-        helpers = [_pool().submit(work, False) for _ in range(min(runtime.threads, len(items)) - 1)]
+        helpers = [_pool().submit(work, False) for _ in range(min(runtime.free_threads, len(items)) - 1)]
         try:
             work(True)
         finally:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+import kernelwright.core.estimators  # noqa: F401  Registers every stored class.
 from kernelwright.core.model import Model
 from kernelwright.core.stored import STORED
 

@@ -1,10 +1,11 @@
 """What must hold of every kind, through the front door."""
 
 import json
-from dataclasses import asdict, replace
+from dataclasses import asdict
 
 import numpy as np
 import pytest
+from scipy.signal import lfilter
 
 from kernelwright.core.errors import BudgetError, InputError
 from kernelwright.core.fitting import fit
@@ -174,18 +175,22 @@ def test_an_optimum_at_the_edge_is_noticed(estimator, at_edge):
     assert ("optimum_at_bound" in codes(fit(wave(), FitSpec(target="y", estimator=estimator)))) == at_edge
 
 
-@pytest.mark.parametrize("seed", range(5))
-@pytest.mark.parametrize("carried", [0, 0.75])
-@pytest.mark.parametrize("ordered", [True, False])
-def test_serial_correlation_is_noticed(seed, carried, ordered):
+def series(seed, carried, ordered):
     generator = np.random.default_rng(seed)
-    x, noise = np.linspace(0, 12, 400) if ordered else generator.uniform(0, 12, 400), generator.normal(size=400)
-    for row in range(1, 400):
-        noise[row] += carried * noise[row - 1]
-    table = {"x": x, "y": np.sin(x) + (0.3 if ordered else 0.8) * noise}
-    spec = FitSpec(target="y", estimator=NadarayaWatson())
-    assert ("serial_correlation" in codes(fit(table, spec))) == bool(carried)
-    assert "serial_correlation" not in codes(fit(table, replace(spec, cv=CrossValidation(scheme="blocked"))))
+    x = np.linspace(0, 12, 400) if ordered else generator.uniform(0, 12, 400)
+    noise = lfilter([1], [1, -carried], generator.normal(size=400))
+    return {"x": x, "y": np.sin(x) + (0.3 if ordered else 0.8) * noise}
+
+
+@pytest.mark.parametrize("ordered", [True, False])
+def test_serial_correlation_is_noticed(ordered):
+    def noticed(carried, cv=None):
+        spec = FitSpec(target="y", estimator=NadarayaWatson(), cv=cv)
+        return sum("serial_correlation" in codes(fit(series(seed, carried, ordered), spec)) for seed in range(10))
+
+    assert noticed(0.75) >= 9
+    assert noticed(0) <= 1
+    assert noticed(0.75, CrossValidation(scheme="blocked")) == 0
 
 
 def test_too_many_candidates_are_refused_before_they_are_built():

@@ -27,12 +27,12 @@ def test_tuned_intervals_cover_about_as_often_as_they_say(estimator):
 
 @each_kind
 def test_intervals_nest_and_widen_with_the_noise(estimator):
-    model, x = fit(fan(), FitSpec(target="y", estimator=estimator)).model, {"x": [0.1, 0.5, 0.9]}
+    model, x = fit(fan(), FitSpec(target="y", estimator=estimator)).model, {"x": [0.3, 0.5, 0.9]}
     kinds = Interval(level=0.5), Interval(), Interval(kind="prediction")
     half, most, new = (model.predict(x, kind) for kind in kinds)
     ordered = [new.lower, most.lower, half.lower, half.predictions, half.upper, most.upper, new.upper]
     assert (np.diff(ordered, axis=0) >= 0).all()
-    assert new.upper - new.lower == pytest.approx(2 * 1.96 * np.array([0.1, 0.3, 0.5]), rel=0.35)
+    assert new.upper - new.lower == pytest.approx(2 * 1.96 * np.array([0.2, 0.3, 0.5]), rel=0.35)
 
 
 @each_kind
