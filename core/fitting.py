@@ -82,6 +82,5 @@ def _notices(prepared: Prepared, spec: FitSpec, best: Outcome) -> list[Notice]:
     task, features = prepared.task, prepared.training.features
     notices = grid_edges(spec.estimator, task.bandwidths, best.settings, task.features) if spec.estimator else []
     if task.folds and task.folds.scheme in ("loo", "kfold") and prepared.training.target.classes is None:
-        dates = [position for position, feature in enumerate(features) if feature.type == "date"]
-        notices += serial_correlation(task.rows, dates, best.curve)
+        notices += serial_correlation(task.rows, features, best.curve)
     return notices

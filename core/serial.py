@@ -3,31 +3,34 @@
 import numpy as np
 
 from kernelwright.core.arrays import Array
+from kernelwright.core.errors import quoted
 from kernelwright.core.family import Curve
+from kernelwright.core.features import Feature
 from kernelwright.core.report import Notice
 from kernelwright.core.rows import Rows
 
 _FEWEST_ROWS = 40
-_SERIES_ROWS = 20_000
+_SERIES_ROWS = 4_000
 _RESIDUAL_ROWS = 200
 
 
-def serial_correlation(rows: Rows, dates: list[int], curve: Curve) -> list[Notice]:
-    """`dates` are the positions of the date features."""
+def serial_correlation(rows: Rows, features: tuple[Feature, ...], curve: Curve) -> list[Notice]:
+    """Time is a feature that the rows are sorted by, or a date, or the only feature, or else the order of the rows."""
     if len(rows) < _FEWEST_ROWS or _is_sorted(rows.y):
         return []
-    run = rows.take(slice(_SERIES_ROWS))
-    in_order = any(_is_sorted(column) for column, levels in zip(run.x.T, rows.levels, strict=True) if not levels)
-    if in_order:
-        correlated = _wanders(run.y)
-    elif dates:
-        correlated = _wanders(rows.y[np.argsort(rows.x[:, dates[0]], kind="stable")[:_SERIES_ROWS]])
-    else:
-        run = run.take(slice(_RESIDUAL_ROWS))
-        correlated = _follows_on(run.y) and _follows_on(np.nan_to_num(run.y - curve.predict(run.x)))
+    first = rows.take(slice(_SERIES_ROWS))
+    numeric = [position for position, feature in enumerate(features) if not feature.levels]
+    ordered = [position for position in numeric if _is_sorted(first.x[:, position])]
+    times = ordered or [position for position in numeric if features[position].type == "date" or len(features) == 1]
+    correlated = bool(times) and _wanders(*_series(rows.x[:, times[0]], rows.y))
+    scheme = '"blocked" or "forward"'
+    if correlated and not ordered:
+        scheme = f'"forward", with {quoted(features[times[0]].name)} as its column'
+    elif not correlated and not ordered:
+        first = first.take(slice(_RESIDUAL_ROWS))
+        correlated = _follows_on(first.y) and _follows_on(np.nan_to_num(first.y - curve.predict(first.x)))
     if not correlated:
         return []
-    scheme = '"forward" with the date as its column' if dates and not in_order else '"blocked" or "forward"'
     detail = (
         "Neighbouring rows seem to share their noise. Holding out single rows then favours too little smoothing and "
         f"understates the error on new stretches, and intervals are too narrow. Set cv.scheme to {scheme}."
@@ -45,19 +48,35 @@ def _follows_on(series: Array) -> bool:
     return bool(centred[1:] @ centred[:-1] > 4 / np.sqrt(len(series)) * (centred @ centred))
 
 
-def _wanders(series: Array) -> bool:
+def _series(time: Array, y: Array) -> tuple[Array, Array]:
+    """The earliest distinct times, and the mean target at each."""
+    if len(time) > _SERIES_ROWS:
+        early = time <= np.quantile(time[:: len(time) // _SERIES_ROWS], _SERIES_ROWS / len(time))
+        time, y = time[early], y[early]
+    moments, positions = np.unique(time, return_inverse=True)
+    return moments, np.bincount(positions, y - y[0]) / np.bincount(positions)
+
+
+def _wanders(time: Array, y: Array) -> bool:
     """Judge by the series itself, since an undersmoothed fit absorbs the correlation and its residuals hide it.
 
     Third differences remove a smooth curve. Independent noise then gives them the same size at every lag; correlated
     noise makes them grow from lag 1 to 2 and then level off, and what is left of a curve makes them grow ever faster.
     """
-    sizes = []
-    for lag in 1, 2, 4:
-        differences = series
-        for _ in range(3):
-            differences = differences[lag:] - differences[:-lag]
-        sizes.append(float(np.mean(np.abs(differences))))
-    if min(sizes) <= 1e-9 * np.ptp(series):
+    if len(time) < _FEWEST_ROWS:
         return False
-    first, second = sizes[1] / sizes[0], sizes[2] / sizes[1]
-    return bool(max(1.1, 1 + 3 / np.sqrt(len(series))) < first < 3.5 and second < 1.25 * first)
+    near, middle, far = (_roughness(time, y, lag) for lag in (1, 2, 4))
+    if not min(near, middle) > 1e-9 * np.ptp(y):
+        return False
+    growth, chance = middle / near, 1 / np.sqrt(len(time))
+    grows = growth > max(1.04, 1 + 1.5 * chance) and far / near > max(1.15, 1 + 4 * chance)
+    return bool(grows and growth < 3.5 and far / middle < 1.25 * growth)
+
+
+def _roughness(time: Array, y: Array, lag: int) -> float:
+    """The mean size of the third divided differences, each scaled so that independent noise keeps its variance."""
+    times, values = (np.array([each[k * lag : len(time) - (3 - k) * lag] for k in range(4)]) for each in (time, y))
+    gaps = np.diff(times, axis=0) / (times[3] - times[0])
+    a, b, c = np.maximum(gaps, 1e-30)
+    weights = 1 / np.array([-a * (a + b), a * b * (b + c), -b * c * (a + b), c * (b + c)])
+    return float(np.mean(np.abs(np.vecdot(weights, values, axis=0)) / np.linalg.norm(weights, axis=0)))

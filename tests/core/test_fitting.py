@@ -175,18 +175,20 @@ def test_an_optimum_at_the_edge_is_noticed(estimator, at_edge):
     assert ("optimum_at_bound" in codes(fit(wave(), FitSpec(target="y", estimator=estimator)))) == at_edge
 
 
-def series(seed, carried, ordered):
+def series(seed, carried, layout):
     generator = np.random.default_rng(seed)
-    x = np.linspace(0, 12, 400) if ordered else generator.uniform(0, 12, 400)
-    noise = lfilter([1], [1, -carried], generator.normal(size=400))
-    return {"x": x, "y": np.sin(x) + (0.3 if ordered else 0.8) * noise}
+    x, noise = generator.uniform(0, 12, 400), lfilter([1], [1, -carried], generator.normal(size=400))
+    if layout == "time is the row":
+        return {"x": x, "y": np.sin(x) + 0.8 * noise}
+    order = generator.permutation(400) if layout == "shuffled" else slice(None)
+    return {"x": np.sort(x)[order], "y": (np.sin(np.sort(x)) + 0.02 * noise)[order]}
 
 
-@pytest.mark.parametrize("ordered", [True, False])
-def test_serial_correlation_is_noticed(ordered):
+@pytest.mark.parametrize("layout", ["sorted", "shuffled", "time is the row"])
+def test_serial_correlation_is_noticed(layout):
     def noticed(carried, cv=None):
         spec = FitSpec(target="y", estimator=NadarayaWatson(), cv=cv)
-        return sum("serial_correlation" in codes(fit(series(seed, carried, ordered), spec)) for seed in range(10))
+        return sum("serial_correlation" in codes(fit(series(seed, carried, layout), spec)) for seed in range(10))
 
     assert noticed(0.75) >= 9
     assert noticed(0) <= 1
