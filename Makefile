@@ -42,7 +42,7 @@ $(UV):
 
 .venv/.dev: pyproject.toml requirements.lock | .venv/pyvenv.cfg $(UV)
 	$(INSTALL) --requirements pyproject.toml --all-extras --group dev
-	@touch $@
+	@touch $@ .venv/.run
 
 .venv/.peers: .venv/.dev
 	$(INSTALL) --group peers

@@ -79,4 +79,4 @@ def _roughness(time: Array, y: Array, lag: int) -> float:
     gaps = np.diff(times, axis=0) / (times[3] - times[0])
     a, b, c = np.maximum(gaps, 1e-30)
     weights = 1 / np.array([-a * (a + b), a * b * (b + c), -b * c * (a + b), c * (b + c)])
-    return float(np.mean(np.abs(np.vecdot(weights, values, axis=0)) / np.linalg.norm(weights, axis=0)))
+    return float(np.mean(np.abs((weights * values).sum(axis=0)) / np.linalg.norm(weights, axis=0)))

@@ -48,7 +48,7 @@ def as_column(values: Column | ArrayLike) -> Column:
         return array.astype("datetime64[us]", copy=False)
     if array.dtype.kind in "fiu":
         return array.astype(np.float64, copy=False)
-    cells = array.tolist()
+    cells = values if isinstance(values, list) else array.tolist()  # Among text, numpy would spell NaN "nan".
     if not any(isinstance(cell, str | bool) for cell in cells):
         return np.array(cells, dtype=np.float64)
     codes: dict[str, int] = {}
