@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from datetime import UTC, date, datetime
 from typing import Literal
 
 import numpy as np
@@ -32,28 +33,38 @@ TableLike = Mapping[str, Column | ArrayLike]
 
 def label(value: str | bool | float) -> str:
     """The text by which a value is known as a category, so that 1 and 1.0 are the same one."""
-    if isinstance(value, bool):
+    if isinstance(value, bool | np.bool):
         return str(value).lower()
     return value if isinstance(value, str) else repr(float(value) + 0.0).removesuffix(".0")
 
 
 def as_column(values: Column | ArrayLike) -> Column:
-    """A column from a list or an array of numbers, `datetime64`, text or booleans. None is missing."""
+    """A column from a list or an array of numbers, dates, text or booleans."""
     if isinstance(values, Categories):
         return values
-    array = np.asarray(values)
+    array = np.asarray(values.tolist() if isinstance(values, np.ma.MaskedArray) else values)
     if array.ndim != 1:
         raise InputError(f"A column has one dimension, not {array.ndim}.")
     if array.dtype.kind == "M":
         return array.astype("datetime64[us]", copy=False)
     if array.dtype.kind in "fiu":
         return array.astype(np.float64, copy=False)
-    cells = values if isinstance(values, list) else array.tolist()  # Among text, numpy would spell NaN "nan".
-    if not any(isinstance(cell, str | bool) for cell in cells):
+    # A list is read itself, since among text numpy would spell NaN "nan". NaN, NaT and pandas's NA equal nothing.
+    cells = [
+        cell if isinstance(same := cell == cell, bool | np.bool) and same else None
+        for cell in (values if isinstance(values, list) else array.tolist())
+    ]
+    if any(isinstance(cell, date) for cell in cells):
+        return np.array([_in_utc(cell) for cell in cells], dtype="datetime64[us]")
+    if not any(isinstance(cell, str | bool | np.bool) for cell in cells):
         return np.array(cells, dtype=np.float64)
     codes: dict[str, int] = {}
-    rows = [-1 if cell is None or cell != cell else codes.setdefault(label(cell), len(codes)) for cell in cells]
+    rows = [-1 if cell is None else codes.setdefault(label(cell), len(codes)) for cell in cells]
     return Categories(np.array(rows, dtype=np.int32), tuple(codes))
+
+
+def _in_utc(cell: date | None) -> date | None:
+    return cell.astimezone(UTC).replace(tzinfo=None) if isinstance(cell, datetime) and cell.tzinfo else cell
 
 
 def column_type(column: Column) -> ColumnType:
