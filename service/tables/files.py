@@ -42,7 +42,6 @@ def _note_totals(table: Table, reading: Reading) -> None:
 def read_file(body: bytes, options: ReadOptions, *, max_rows: int, max_columns: int, max_bytes: int) -> FileTable:
     """Reads CSV, TSV, xlsx, Parquet or Arrow. `max_bytes` limits what the file may expand to."""
     # Imported here so that polars does not slow the service's start.
-    from kernelwright.service.tables.frames import to_column
     from kernelwright.service.tables.reading import columnar, delimited, workbook
 
     for signature, what in _OTHER_FORMATS.items():
@@ -55,6 +54,6 @@ def read_file(body: bytes, options: ReadOptions, *, max_rows: int, max_columns: 
     }
     read = next((read for signature, read in readers.items() if re.match(signature, body)), delimited.read_delimited)
     reading = Reading(options, max_rows, max_columns, max_bytes)
-    table = {name: to_column(values) for name, values in read(body, reading).items()}
+    table = read(body, reading)
     _note_totals(table, reading)
     return FileTable(table, reading.notices)

@@ -7,14 +7,14 @@ from kernelwright.core.table import Categories, Column, Table
 
 
 def categories(labels: pl.Series) -> Categories:
-    levels = labels.drop_nulls().unique(maintain_order=True)
-    codes = labels.cast(pl.Enum(levels)).to_physical().cast(pl.Int32).fill_null(-1)
-    return Categories(codes.to_numpy(), tuple(levels))
+    own = pl.Categories.random()  # By default all columns share one set of codes.
+    coded = labels.cast(pl.Categorical(own))
+    levels = own.to_series().to_list()
+    return Categories(coded.to_physical().cast(pl.Int32).fill_null(-1).to_numpy(), tuple(levels))
 
 
 def to_column(values: pl.Series) -> Column:
     """From a series of text, numbers or zoneless dates."""
-    values = values.alias("")
     if values.dtype == pl.String:
         return categories(values)
     return values.cast(pl.Datetime("us") if values.dtype.is_temporal() else pl.Float64).to_numpy()

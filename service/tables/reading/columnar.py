@@ -6,6 +6,8 @@ from contextlib import contextmanager
 import polars as pl
 
 from kernelwright.core.errors import InputError, quoted
+from kernelwright.core.table import Table
+from kernelwright.service.tables.frames import to_column
 from kernelwright.service.tables.reading.columnar_size import DAMAGE, arrow_size, parquet_bytes
 from kernelwright.service.tables.reading.dates import read_dates
 from kernelwright.service.tables.reading.options import Reading
@@ -50,21 +52,21 @@ def _plain(name: str, values: pl.Series, reading: Reading) -> pl.Series:
     if dtype.is_numeric() or dtype in (pl.Date, pl.Null):
         return values
     text = values.cast(pl.String)
-    dates = read_dates(name, text, reading) if dtype == pl.String and text.count() else None
+    dates = read_dates(name, text, reading) if dtype == pl.String else None
     if dates is not None:
         reading.note("dates_read", f"Column {quoted(name)} is stored as text, and was read as dates.")
     return text if dates is None else dates
 
 
-def _columns(frame: pl.DataFrame, names: list[str], reading: Reading) -> dict[str, pl.Series]:
+def _columns(frame: pl.DataFrame, names: list[str], reading: Reading) -> Table:
     columns = {name: frame[name].alias("") for name in names}
     # Rows share the bytes of a repeated text, until something works on them.
     texts = (values for values in columns.values() if values.dtype == pl.String)
     reading.require_bytes(sum(int(text.str.len_bytes().cast(pl.Int64).sum()) for text in texts))
-    return {name: _plain(name, values, reading) for name, values in columns.items()}
+    return {name: to_column(_plain(name, values, reading)) for name, values in columns.items()}
 
 
-def read_parquet(body: bytes, reading: Reading) -> dict[str, pl.Series]:
+def read_parquet(body: bytes, reading: Reading) -> Table:
     with _whole("Parquet"):
         scan = pl.scan_parquet(body)
         schema = scan.collect_schema()
@@ -73,7 +75,7 @@ def read_parquet(body: bytes, reading: Reading) -> dict[str, pl.Series]:
         return _columns(scan.select(pl.nth([schema.names().index(name) for name in names])).collect(), names, reading)
 
 
-def read_arrow(body: bytes, reading: Reading) -> dict[str, pl.Series]:
+def read_arrow(body: bytes, reading: Reading) -> Table:
     with _whole("Arrow"):
         rows, size = arrow_size(body)
         reading.require_bytes(size)

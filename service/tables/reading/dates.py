@@ -1,6 +1,6 @@
 """Dates as people write them."""
 
-from datetime import datetime
+import re
 
 import polars as pl
 
@@ -10,27 +10,38 @@ from kernelwright.service.tables.reading.options import DateOrder, Reading
 _MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 _MONTH = rf"(?:{'|'.join(_MONTHS)})(?:uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?"
 _TIME = (
-    r"(?<hour>[0-9]{1,2}):(?<minute>[0-9]{2})(?::(?<second>[0-9]{2}(?:[.,][0-9]+)?))?\s*(?<half>[ap]m)?"
-    r"\s*(?:z|utc|gmt)?(?:(?<sign>[+-])(?<zone_hour>[0-9]{2}):?(?<zone_minute>[0-9]{2})?)?"
+    r"(?P<hour>[0-9]{1,2}):(?P<minute>[0-9]{2})(?::(?P<second>[0-9]{2}(?:[.,][0-9]+)?))?\s*(?P<half>[ap]m)?"
+    r"\s*(?:z|utc|gmt)?(?:(?P<sign>[+-])(?P<zone_hour>[0-9]{2}):?(?P<zone_minute>[0-9]{2})?)?"
 )
 _DATE = (
-    r"^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? +)?"
-    rf"(?<a>[0-9]{{4}}|[0-9]{{1,2}}|{_MONTH})(?:st|nd|rd|th)?(?<mark>[-/.年]|\.? )"
-    rf" ?(?<b>[0-9]{{1,2}}|{_MONTH})(?:st|nd|rd|th)?(?:[-/.月]|[.,]? ) ?(?<c>[0-9]{{4}}|[0-9]{{1,2}})[.日]?"
-    rf"(?:(?:t|,? +){_TIME})?$"
+    r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? +)?"
+    rf"(?P<a>[0-9]{{4}}|[0-9]{{1,2}}|{_MONTH})(?:st|nd|rd|th)?(?P<mark>[-/.年]|\.? )"
+    rf" ?(?P<b>[0-9]{{1,2}}|{_MONTH})(?:st|nd|rd|th)?(?:[-/.月]|[.,]? ) ?(?P<c>[0-9]{{4}}|[0-9]{{1,2}})[.日]?"
+    rf"(?:(?:t|,? +){_TIME})?"
 )
+_COMPLETIONS = {
+    r"([0-9]{4})([-/])([0-9]{2})": "${1}${2}${3}${2}01",
+    rf"({_MONTH}|[0-9]{{1,2}})[-/ ]((?:19|20)[0-9]{{2}})": "${2}-${1}-01",
+    r"([0-9]{1,2}:[0-9]{2}[0-9:.,]* ?(?:[ap]m)?)": "1899-12-31 ${1}",  # The day that spreadsheets give a bare time.
+}
+"""A month or a time alone, and how it is made a whole date."""
+DATE = re.compile("|".join([_DATE, *_COMPLETIONS]), re.IGNORECASE)
+_COMMON = {
+    "%Y-%m-%d": r"\d{4}-\d\d-\d\d",
+    "%Y-%m-%dT%H:%M:%S%.f": r"\d{4}-[\d-]+T[\d:.]+",
+    "%Y-%m-%d %H:%M:%S%.f": r"\d{4}-[\d-]+ [\d:.]+",
+    "%d.%m.%Y": r"\d\d\.\d\d\.\d{4}",
+}
+"""Spellings that polars reads ten times as fast as the pattern does, and how a first cell shows them."""
 _FIELDS: dict[DateOrder, str] = {"dmy": "cba", "mdy": "cab", "ymd": "abc"}
 """Which parts hold the year, the month and the day."""
 
 
 def _parts(cells: pl.Series) -> pl.DataFrame:
-    whole = (
-        cells.str.to_lowercase()
-        .str.replace(r"^([0-9]{4})([-/])([0-9]{2})$", "${1}${2}${3}${2}01")
-        .str.replace(rf"^({_MONTH}|[0-9]{{1,2}})[-/ ]((?:19|20)[0-9]{{2}})$", "${2}-${1}-01")
-        .str.replace(r"^([0-9]{1,2}:[0-9]{2})", "1899-12-31 ${1}")  # The day that spreadsheets give a bare time.
-    )
-    return whole.str.extract_groups(_DATE).struct.unnest()
+    whole = cells.str.to_lowercase()
+    for part, completed in _COMPLETIONS.items():
+        whole = whole.str.replace(f"^{part}$", completed)
+    return whole.str.extract_groups(f"^{_DATE}$").struct.unnest()
 
 
 def _moments(parts: pl.DataFrame, order: DateOrder) -> pl.Series:
@@ -73,21 +84,30 @@ def _readings(cells: pl.Series, given: DateOrder | None) -> dict[DateOrder, pl.S
     return {order: settled.zip_with(plain, _moments(parts, order)) for order in _orders(parts.filter(~plain), given)}
 
 
-def is_date(cells: pl.Series) -> pl.Series:
-    return _parts(cells)["a"].is_not_null()
+def _note(name: str, cell: str, moment: object, reading: Reading) -> None:
+    reading.note("dates_read", f"Column {quoted(name)}: {quoted(cell)} was read as {moment}.")
+
+
+def common_dates(name: str, cells: pl.Series, reading: Reading) -> pl.Series | None:
+    """The column as dates, if all of it has one of the commonest spellings."""
+    first = cells.drop_nulls().first()
+    spelling = next((spelling for spelling, sign in _COMMON.items() if re.fullmatch(sign, str(first))), None)
+    if spelling is None or (spelling.startswith("%d") and reading.options.dates not in (None, "dmy")):
+        return None
+    moments = cells.str.to_datetime(spelling, time_unit="us", strict=False, cache=False)
+    if moments.null_count() > cells.null_count() or moments.min().year < 1000:  # type: ignore[union-attr]
+        return None  # %Y also takes a year of two digits, as it stands.
+    if spelling.startswith("%d"):
+        _note(name, str(first), moments.drop_nulls().first(), reading)
+    return moments
 
 
 def read_dates(name: str, cells: pl.Series, reading: Reading) -> pl.Series | None:
     """The column as dates, or None unless every cell is one."""
-    if not is_date(cells.drop_nulls().head(100)).all():
+    if not (cells.count() and all(map(DATE.fullmatch, cells.drop_nulls().head(100)))):
         return None
-    for spelling in ("%Y-%m-%d", "%Y-%m-%dT%H:%M:%S%.f", "%Y-%m-%d %H:%M:%S%.f"):  # Ten times as fast as the pattern.
-        for part in (cells.head(1), cells):
-            moments = part.str.to_datetime(spelling, time_unit="us", strict=False, cache=False)
-            if moments.null_count() > part.null_count() or (moments < datetime(1000, 1, 1)).any():
-                break
-        else:
-            return moments
+    if (common := common_dates(name, cells, reading)) is not None:
+        return common
     distinct = cells.drop_nulls().unique(maintain_order=True)
     found = {
         order: moments
@@ -105,5 +125,5 @@ def read_dates(name: str, cells: pl.Series, reading: Reading) -> pl.Series | Non
                 f"{rival[at]:%Y-%m-%d}. Say which with dates={order} or dates={other}."
             )
     if not distinct.str.contains("^[0-9]{4}").all():
-        reading.note("dates_read", f"Column {quoted(name)}: {quoted(distinct[0])} was read as {moments[0]}.")
+        _note(name, distinct[0], moments[0], reading)
     return cells.replace_strict(distinct, moments, default=None)

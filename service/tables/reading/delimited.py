@@ -4,9 +4,10 @@ import csv
 import io
 import re
 from collections import Counter, deque
-from collections.abc import Iterator, Set
+from collections.abc import Iterator
 from contextlib import suppress
-from itertools import islice
+from itertools import compress, islice
+from typing import get_args
 
 import charset_normalizer
 import numpy as np
@@ -14,9 +15,10 @@ import polars as pl
 from numpy.typing import NDArray
 
 from kernelwright.core.errors import InputError
+from kernelwright.core.table import Table
 from kernelwright.service.tables.reading.cells import LEADING_ZERO, LONG_INTEGER, MISSING, typed
 from kernelwright.service.tables.reading.layout import HEAD_ROWS, Head, Layout, cut_out, find_layout
-from kernelwright.service.tables.reading.numbers import complete_readings, marks_shown
+from kernelwright.service.tables.reading.numbers import shows_point
 from kernelwright.service.tables.reading.options import Mark, Reading
 
 _DELIMITERS = {"tab": "\t", "semicolon": ";", "pipe": "|", "comma": ",", "space": " "}
@@ -36,7 +38,7 @@ def _utf8(body: bytes, reading: Reading) -> bytes:
         raise InputError(f"{UNKNOWN} Text must be {' or '.join(encodings)}, or have its encoding named in `encoding`.")
     if match.encoding == "cp1252" and not given:
         reading.note("encoding", "The text was read as cp1252. If its letters look wrong, name another `encoding`.")
-    return str(match).encode()
+    return body if match.encoding == "utf_8" and not match.bom else str(match).encode()
 
 
 def _lines(data: bytes) -> Iterator[str]:
@@ -75,15 +77,15 @@ def _find_delimiter(data: bytes) -> str:
             return 0  # One column of numbers, with decimal commas.
         return len(splits) + count
 
-    scores = {delimiter: evenness(delimiter) for delimiter in _DELIMITERS.values()}
-    best = max(scores, key=scores.__getitem__)
-    return best if scores[best] else "\x1f"
+    head = data[:_HEAD_BYTES]
+    scores = {delimiter: evenness(delimiter) for delimiter in _DELIMITERS.values() if delimiter.encode() in head}
+    return max(scores, key=scores.__getitem__) if any(scores.values()) else "\x1f"
 
 
-def _count_lines(data: bytes) -> int:
+def _count(data: bytes, mark: str) -> int:
     """In blocks that stay in cache, four times as fast as `bytes.count`."""
     codes = np.frombuffer(data, np.uint8)
-    return sum(int(np.count_nonzero(codes[at : at + 2**18] == ord("\n"))) for at in range(0, len(codes), 2**18))
+    return sum(int(np.count_nonzero(codes[at : at + 2**18] == ord(mark))) for at in range(0, len(codes), 2**18))
 
 
 def _skipped(data: bytes, delimiter: str, rows: int) -> list[str]:
@@ -103,8 +105,14 @@ def _widths(data: bytes, delimiter: str, skipped: list[str]) -> Widths:
     return np.diff(np.searchsorted(marks, np.append(ends, len(codes))), prepend=0) + 1
 
 
+def _is_full(data: bytes, delimiter: str, skipped: list[str], frame: pl.DataFrame) -> bool:
+    """Whether the delimiters add up, which spares counting them in each row."""
+    marks = _count(data, delimiter) - "".join(skipped).count(delimiter)
+    return marks == frame.height * (frame.width - 1) and b'"' not in data
+
+
 def _read_regular(
-    data: bytes, delimiter: str, skipped: int, width: int, numbers: dict[str, str]
+    data: bytes, delimiter: str, skipped: int, width: int, numbers: dict[str, str], comma: bool = False
 ) -> pl.DataFrame | None:
     """Well-formed rows, by polars. `numbers` maps each column to be parsed at once to its word for a missing value."""
     # Polars takes a file that starts like zlib data, as "x^2" does, to be compressed.
@@ -117,6 +125,7 @@ def _read_regular(
             skip_lines=skipped + len(lead),
             schema={name: pl.Float64 if name in numbers else pl.String for name in map(str, range(width))},
             null_values=numbers or None,
+            decimal_comma=comma,
             missing_columns="insert",
             raise_if_empty=False,
         )
@@ -156,17 +165,34 @@ def _too_wide(row: int, cells: int, names: int) -> InputError:
     )
 
 
-def _plain_numbers(head: Head, layout: Layout) -> tuple[dict[str, str], set[Mark]]:
-    """The columns that start as plain numbers, each with its word for a missing value, and the decimal marks seen."""
-    plain, found = {}, []
+def _plain_numbers(head: Head, layout: Layout, mark: Mark) -> tuple[dict[str, str], bool]:
+    """The columns that start as plain numbers, each with its word for a missing value; and if they prove `mark`."""
+    point = "." if mark == "point" else ","
+    plain = re.compile(rf"(?!{LEADING_ZERO}|{LONG_INTEGER})[-+]?[0-9]*[{point}]?[0-9]+(?:[eE][-+]?[0-9]+)?")
+    words, proven = {}, False
     for column in np.flatnonzero(layout.measured):
         cells = [row[column] for row in head.rows[layout.start :] if row[column]]
-        text = [cell for cell in cells if cell.lower() not in MISSING]
-        if all(re.fullmatch(r"[-+.,\deE]+", cell) for cell in text):
-            found.append(complete_readings(pl.Series(text, dtype=pl.String)))
-            if found[-1] and not any(re.match(f"{LEADING_ZERO}|{LONG_INTEGER}", cell) for cell in text):
-                plain[str(column)] = next((cell for cell in cells if cell.lower() in MISSING), "NA")
-    return plain, marks_shown(found)
+        numbers = [cell for cell in cells if cell not in MISSING]
+        if all(map(plain.fullmatch, numbers)):
+            words[str(column)] = next((cell for cell in cells if cell in MISSING), "NA")
+            proven = proven or shows_point(number.replace(",", ".") for number in numbers)
+    return words, proven
+
+
+def _read_numbers(
+    data: bytes, delimiter: str, skipped: list[str], width: int, numbers: dict[str, str], mark: Mark
+) -> pl.DataFrame | None:
+    """With the plain numbers parsed at once, or None if that may have misread them."""
+    frame = _read_regular(data, delimiter, len(skipped), width, numbers, mark == "comma")
+    if frame is None:
+        return None
+    if mark == "comma":  # Told of decimal commas, polars still reads 1.234 as a fraction.
+        in_text = sum(text.str.count_matches(".", literal=True).sum() for text in frame if text.dtype == pl.String)
+        if _count(data, ".") > in_text + "".join(skipped).count("."):
+            return None
+    # A row of "NA" is a row, and an empty line is not; once parsed, they look the same.
+    doubtful = all(cells.has_nulls() for cells in frame) and any(word.encode() in data for word in {*numbers.values()})
+    return None if doubtful and frame.select(pl.all_horizontal(pl.all().is_null()).any()).item() else frame
 
 
 def _check_short_rows(rows: pl.Series, widths: Widths, layout: Layout, ended: bool, reading: Reading) -> None:
@@ -182,7 +208,7 @@ def _check_short_rows(rows: pl.Series, widths: Widths, layout: Layout, ended: bo
         )
 
 
-def read_delimited(body: bytes, reading: Reading) -> dict[str, pl.Series]:
+def read_delimited(body: bytes, reading: Reading) -> Table:
     data = _utf8(body, reading)
     if len(re.findall(rb"[\0-\x08\x0e-\x19]", data[:4096])) > len(data[:4096]) / 20:
         raise InputError(UNKNOWN)
@@ -196,27 +222,28 @@ def read_delimited(body: bytes, reading: Reading) -> dict[str, pl.Series]:
         records[0] = []
     widest = max(map(len, records), default=0)
     reading.require_shape(0, max((sum(map(bool, record)) for record in records), default=0))
-    reading.require_bytes(8 * widest * max(HEAD_ROWS, _count_lines(data)))
+    reading.require_bytes(8 * widest * max(HEAD_ROWS, _count(data, "\n")))
     head = Head.of(records)
     layout = find_layout(head, reading)
     width = len(records[layout.header - 1]) if layout.header else widest
     layout = Layout(layout.names[:width], layout.header, layout.start, layout.measured[:width])
 
     usual: Mark | None = None if delimiter == ";" else "point"
-    numbers, shown = _plain_numbers(head, layout)
-    marks: Set[Mark | None] = {reading.options.decimal} if reading.options.decimal else shown or {usual}
+    plain = {mark: _plain_numbers(head, layout, mark) for mark in get_args(Mark)}
+    shown: set[Mark] = {mark for mark, (_, proven) in plain.items() if proven}
+    commas = any("," in "".join(compress(row, layout.measured)) for row in head.rows[layout.start :])
+    mark = reading.options.decimal or (min(shown) if len(shown) == 1 else None if commas else usual)
     skipped = _skipped(data, delimiter, layout.start)
     frame = widths = None
     if delimiter != " " and not any(f'{mark} "'.encode() in data[:_HEAD_BYTES] for mark in (delimiter, "\n")):
-        if numbers and marks == {"point"}:  # Told of decimal commas, polars would still read 1.234 as a fraction.
-            frame = _read_regular(data, delimiter, len(skipped), width, numbers)
-        # A row of "NA" is a row, and an empty line is not; once parsed, they look the same.
-        if frame is None or frame.select(pl.all_horizontal(pl.all().is_null()).any()).item():
+        if mark and plain[mark][0]:
+            frame = _read_numbers(data, delimiter, skipped, width, plain[mark][0], mark)
+        if frame is None:
             frame = _read_regular(data, delimiter, len(skipped), width, {})
     if frame is None:
         frame, widths = _read_irregular(data, delimiter, layout.start, width)
     columns, rows = cut_out(frame, layout, reading)
-    if frame[:, -1].has_nulls() or widths is not None:
+    if widths is not None or (frame[:, -1].has_nulls() and not _is_full(data, delimiter, skipped, frame)):
         widths = _widths(data, delimiter, skipped) if widths is None else widths
         _check_short_rows(rows, widths, layout, data.endswith(b"\n"), reading)
     return typed(columns, rows, shown, usual, reading)

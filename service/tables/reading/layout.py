@@ -5,20 +5,22 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import polars as pl
 
 from kernelwright.core.arrays import Index, Mask
 from kernelwright.core.errors import InputError, listed, quoted
-from kernelwright.service.tables.reading.cells import is_value, trimmed
+from kernelwright.service.tables.reading.cells import is_value
+from kernelwright.service.tables.reading.labels import SPACES, trimmed
 from kernelwright.service.tables.reading.options import MAX_HEADER_ROW, Reading
 
 HEAD_ROWS = 2 * MAX_HEADER_ROW + 20
 _FOOT_ROWS = 20
 _TOTAL = re.compile(r"(?i)((grand |sub)?totals?|sum|summe|gesamt|totale?|totaal|average|mean)\s*:?")
 _NOTE = re.compile(r"(?i)[#*©`]|(sources?|notes?)\b|\(\d+ rows")
-_UNIT = re.compile(r"^[(\[]|[/%°µ²³]|^(m?s|[kcm]?m|[km]?g|kWh?|pp[mb]|h?Pa|USD|EUR)$")
+_UNIT = re.compile(r"^[(\[]|[/%°µ²³$€£¥₹]|^(m?s|[kcm]?m|[km]?g|kWh?|pp[mb]|h?Pa|USD|EUR)$")
 
 
 @dataclass(frozen=True)
@@ -34,20 +36,19 @@ class Head:
     @classmethod
     def of(cls, rows: list[list[str]]) -> "Head":
         width = max(map(len, rows), default=0)
-        cells = trimmed(pl.Series([cell for row in rows for cell in row + [""] * (width - len(row))], dtype=pl.String))
-        kinds, shape = is_value(cells), (len(rows), width)
-        masks = (cells.is_not_null(), kinds.fill_null(False), (~kinds).fill_null(False))
-        grid = cells.fill_null("").to_numpy().reshape(shape).tolist()
-        return cls(grid, *(mask.to_numpy().reshape(shape) for mask in masks))
+        grid = [[cell.strip(SPACES) for cell in row] + [""] * (width - len(row)) for row in rows]
+        cells, shape = np.array(grid, dtype=object).ravel(), (len(rows), width)
+        kinds = np.array([is_value(cell) for cell in cells], dtype=np.float16).reshape(shape)  # None becomes NaN.
+        return cls(grid, (cells != "").reshape(shape), kinds == 1, kinds == 0)
 
-    @property
+    @cached_property
     def later(self) -> Index:
         """The second half of the rows in use, which no title reaches."""
         counts = self.filled.sum(axis=1)
         used = np.flatnonzero(counts >= min(2, counts.max(initial=1)))
         return used[len(used) // 2 :]
 
-    @property
+    @cached_property
     def measured(self) -> Mask:
         """The columns of numbers or dates."""
         return np.asarray(self.values[self.later].sum(axis=0) >= np.maximum(1, self.labels[self.later].sum(axis=0)))
@@ -138,32 +139,36 @@ def _foot(body: pl.DataFrame, rows: pl.Series, layout: Layout, reading: Reading)
     """How many rows at the end are totals or notes."""
     for count in range(min(_FOOT_ROWS, body.height - 1)):
         at = body.height - 1 - count
-        cells = body.row(at)
+        cells = [cell.strip(SPACES) or None if isinstance(cell, str) else cell for cell in body.row(at)]
         filled = [column for column, cell in enumerate(cells) if cell is not None]
         if not filled or not isinstance(text := cells[filled[0]], str):
             return count
         column = filled[0]
-        total = len(filled) > 1 and _TOTAL.fullmatch(text) and (body[:, column] == text).sum() == 1
+        total = len(filled) > 1 and _TOTAL.fullmatch(text) and (trimmed(body[:, column]) == text).sum() == 1
         apart = rows[at] > rows[at - 1] + 1
         in_numbers = column < len(layout.measured) and layout.measured[column]
         alone = len(filled) == 1 and (_NOTE.match(text) or (body.width > 1 and (apart or in_numbers)))
-        if not (total or (alone and is_value(pl.Series([text]))[0] is False)):
+        if not (total or (alone and is_value(text) is False)):
             return count
         reading.note("footer_row", f"Row {rows[at]} was left out as a total or a note: {_shown(cells)}.")
     return min(_FOOT_ROWS, max(body.height - 1, 0))
 
 
+def _tidy(cells: pl.Series) -> pl.Series:
+    return trimmed(cells) if cells.dtype == pl.String else cells
+
+
 def _is_row_index(cells: pl.Series) -> bool:
-    numbers = cells.cast(pl.Float64, strict=False)
+    numbers = _tidy(cells).cast(pl.Float64, strict=False)
     return not numbers.has_nulls() and bool((numbers % 1 == 0).all()) and numbers.n_unique() == len(numbers)
 
 
 def cut_out(body: pl.DataFrame, layout: Layout, reading: Reading) -> tuple[dict[str, pl.Series], pl.Series]:
     """The named columns of the cells below the header, and each row's number in the file."""
-    body = pl.DataFrame([trimmed(cells) if cells.dtype == pl.String else cells for cells in body])
     rows = pl.int_range(layout.start + 1, layout.start + 1 + body.height, eager=True)
     names = layout.names + [""] * (body.width - len(layout.names))
-    if body.height and all(cells.has_nulls() for cells in body):
+    if body.height and all(cells.has_nulls() or cells.dtype == pl.String for cells in body):
+        body = pl.DataFrame([_tidy(cells) for cells in body])
         used = body.select(pl.any_horizontal(pl.all().is_not_null())).to_series()
         if sum(map(bool, names)) == 1:  # A lone column has no other way to show a missing value.
             used = used.cum_max(reverse=True)
@@ -175,7 +180,7 @@ def cut_out(body: pl.DataFrame, layout: Layout, reading: Reading) -> tuple[dict[
         reading.note("empty_rows", f"Empty rows were left out: {gaps:,}, all above row {rows[height - 1]}.")
     columns: dict[str, pl.Series] = {}
     for position, (name, cells) in enumerate(zip(names, body.head(height), strict=True)):
-        if not (name and layout.header) and not cells.count():
+        if not (name and layout.header) and not _tidy(cells).count():
             continue
         if not name and position == 0 and _is_row_index(cells):
             reading.note("row_index", "The first column has no name and numbers the rows, so it was left out.")

@@ -1,5 +1,6 @@
 """Numbers as people write them."""
 
+import re
 from collections.abc import Iterable
 
 import polars as pl
@@ -9,7 +10,12 @@ from kernelwright.service.tables.reading.options import Mark
 _CURRENCY = r"[$€£¥₹]"
 _SPELLINGS: dict[Mark, tuple[str, str]] = {"point": (r"\.", ","), "comma": (",", r"\.")}
 """Each convention's decimal mark and thousands mark."""
+NUMBER = (
+    rf"[-+−–(]?{_CURRENCY}? ?[-+]?(?:\d[\d.,'’\s]*|[.,]\d+)(?:e[-+]?\d+)?\s?(?:{_CURRENCY}|%)?[-)]?|[-+]?inf(?:inity)?"
+)
+"""Whatever looks like a number under some convention."""
 _OTHER: dict[Mark, Mark] = {"point": "comma", "comma": "point"}
+_DECIMAL_POINT = re.compile(r"^[+-]?0?\.|\.(?![0-9]{3}$)")
 
 
 def _bare(cells: pl.Series) -> pl.Series:
@@ -31,7 +37,7 @@ def _parse(bare: pl.Series, mark: Mark) -> pl.Series:
     return digits.cast(pl.Float64, strict=False).set(~bare.str.contains(pattern).fill_null(False), None)
 
 
-def readings(cells: pl.Series) -> dict[Mark, pl.Series]:
+def _readings(cells: pl.Series) -> dict[Mark, pl.Series]:
     """The cells as numbers under each decimal mark, null where they are none."""
     bare = _bare(cells)
     percent = cells.str.ends_with("%").fill_null(False)
@@ -41,9 +47,9 @@ def readings(cells: pl.Series) -> dict[Mark, pl.Series]:
     return numbers
 
 
-def _shows_point(plain: pl.Series) -> bool:
-    """Whether an early number has a point where none could separate thousands."""
-    return plain.head(1000).str.contains(r"^[+-]?0?\.|\.([0-9]{0,2}|[0-9]{4,})$").any()
+def shows_point(digits: Iterable[str]) -> bool:
+    """Whether a plain number has a point where none could separate thousands."""
+    return any(map(_DECIMAL_POINT.search, digits))
 
 
 def complete_readings(cells: pl.Series) -> dict[Mark, pl.Series]:
@@ -56,18 +62,13 @@ def complete_readings(cells: pl.Series) -> dict[Mark, pl.Series]:
             digits = cells if mark == "point" else cells.str.replace_many([",", "."], [".", "?"])
             plain = digits.cast(pl.Float64, strict=False)
             if plain.null_count() == cells.null_count():
-                if _shows_point(digits):
+                if shows_point(digits.head(1000).drop_nulls()):
                     return {mark: plain}
                 if not digits.str.contains(".", literal=True).any():
                     return {mark: plain, other: plain}
-    return {mark: values for mark, values in readings(cells).items() if values.null_count() == cells.null_count()}
+    return {mark: values for mark, values in _readings(cells).items() if values.null_count() == cells.null_count()}
 
 
 def marks_shown(columns: Iterable[dict[Mark, pl.Series]]) -> set[Mark]:
     """The decimal marks of the columns that can be read in one way only."""
     return {mark for found in columns if len(found) == 1 for mark in found}
-
-
-def is_number(cells: pl.Series) -> pl.Series:
-    found = readings(cells)
-    return found["point"].is_not_null() | found["comma"].is_not_null()

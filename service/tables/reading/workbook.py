@@ -4,6 +4,7 @@ import fastexcel
 import polars as pl
 
 from kernelwright.core.errors import InputError, listed, quoted, unknown_name
+from kernelwright.core.table import Table
 from kernelwright.service.tables.reading.cells import typed
 from kernelwright.service.tables.reading.layout import HEAD_ROWS, Head, cut_out, find_layout
 from kernelwright.service.tables.reading.options import Reading
@@ -53,7 +54,7 @@ def _merge(text: pl.Series, numbers: pl.Series, stored: pl.Series | None) -> pl.
     return exact.zip_with(is_stored, text).alias(text.name)
 
 
-def read_workbook(body: bytes, reading: Reading) -> dict[str, pl.Series]:
+def read_workbook(body: bytes, reading: Reading) -> Table:
     check_workbook(body, reading)
     try:
         book = fastexcel.read_excel(body)

@@ -10,12 +10,25 @@ from kernelwright.core.errors import BudgetError, InputError
 from kernelwright.service.tables.reading.options import Reading
 
 _TAG = r"<(?:[\w.-]+:)?"
+_SHARED_TEXTS = "xl/sharedstrings.xml"
+_UNCALCULATED = r'(?:<c r="[A-Z0-9]+"| s="[0-9]+")><f>[^<]*</f>(?:<v ?/>|<v></v>)?</c>'
 _CELL_BYTES = 32
 """The reader keeps a dense rectangle of cells, from the first used one to the last."""
 
 
 def _matches(xml: pl.Series, pattern: str) -> pl.Series:
     return xml.str.extract_all(pattern).explode().drop_nulls()
+
+
+def _is_small(xml: pl.Series, cells: int, most: int) -> bool:
+    """Whether all its addresses are too short to span `most` cells: a tenth of the time that `_extent` takes."""
+    for letters, width in (1, 26), (2, 702):
+        if (digits := len(str(most // width)) - 1) < 1:
+            break
+        usual = rf'<c r="[A-Z]{{1,{letters}}}[0-9]{{1,{digits}}}"(?: [st]="[0-9A-Za-z]*")*/?>'
+        if xml.str.count_matches(usual).item() == cells:
+            return True
+    return False
 
 
 def _extent(xml: pl.Series) -> tuple[int, int]:
@@ -48,43 +61,46 @@ def _shared_bytes(xml: pl.Series, lengths: pl.Series) -> int:
     return int(lengths.gather(positions.filter(positions < len(lengths))).sum())
 
 
+def _sheet_bytes(xml: pl.Series, lengths: pl.Series, reading: Reading) -> int:
+    """`lengths` are those of the shared texts."""
+    cells: int = xml.str.count_matches(rf"{_TAG}c[\s/>]").item()
+    if not _is_small(xml, cells, reading.max_bytes // _CELL_BYTES):
+        height, width = _extent(xml)
+        if _CELL_BYTES * (cells := height * width) > reading.max_bytes:
+            raise BudgetError(
+                f"A sheet spans {height:,} rows and {width:,} columns, which would expand past the limit "
+                f"of {reading.max_bytes:,} bytes. Delete any stray cells, or save the table as CSV."
+            )
+    if xml.str.contains(_UNCALCULATED).item():
+        reading.note(
+            "uncalculated_formulas",
+            "Some formulas have no saved result, and count as missing. "
+            "Open the workbook in a spreadsheet and save it to calculate them.",
+        )
+    return 16 * cells + (_shared_bytes(xml, lengths) if (lengths > _CELL_BYTES).any() else 0)
+
+
+def _check_archive(archive: zipfile.ZipFile, reading: Reading) -> None:
+    members = sorted(archive.infolist(), key=lambda member: member.filename.lower() != _SHARED_TEXTS)
+    if not any(member.filename.lower() == "xl/workbook.xml" for member in members):
+        raise InputError("The file is a zip archive, but no xlsx workbook. Unpack it, or save it as xlsx or CSV.")
+    reading.require_bytes(size := sum(member.file_size for member in members))
+    lengths = pl.Series(dtype=pl.Int64)
+    for member in members:
+        with archive.open(member) as file:  # Fails its checksum if it holds more than it declares.
+            xml = pl.Series([file.read(member.file_size + 1).decode(errors="replace")])
+        if member.filename.lower() == _SHARED_TEXTS:
+            texts = xml.str.replace_all(rf"{_TAG}si\b", "\0").str.split("\0").explode()[1:]
+            lengths = texts.str.len_bytes().cast(pl.Int64)
+        elif xml.str.contains(rf"{_TAG}sheetData").item():
+            reading.require_bytes(size := size + _sheet_bytes(xml, lengths, reading))
+
+
 def check_workbook(body: bytes, reading: Reading) -> None:
     try:
         with zipfile.ZipFile(io.BytesIO(body)) as archive:
-            members = archive.infolist()
-            if not any(member.filename.lower() == "xl/workbook.xml" for member in members):
-                raise InputError(
-                    "The file is a zip archive, but no xlsx workbook. Unpack it, or save it as xlsx or CSV."
-                )
-            size = sum(member.file_size for member in members)
-            reading.require_bytes(size)
-
-            def text(member: zipfile.ZipInfo) -> pl.Series:
-                with archive.open(member) as file:  # Fails its checksum if it holds more than it declares.
-                    return pl.Series([file.read(member.file_size + 1).decode(errors="replace")])
-
-            lengths = pl.Series(dtype=pl.Int64)
-            for member in sorted(members, key=lambda member: member.filename.lower() != "xl/sharedstrings.xml"):
-                xml = text(member)
-                if member.filename.lower() == "xl/sharedstrings.xml":
-                    lengths = xml.str.replace_all(rf"{_TAG}si\b", "\0").str.split("\0").explode()[1:]
-                    lengths = lengths.str.len_bytes().cast(pl.Int64)
-                elif xml.str.contains(rf"{_TAG}sheetData").item():
-                    height, width = _extent(xml)
-                    size += _shared_bytes(xml, lengths)
-                    if _CELL_BYTES * height * width > reading.max_bytes:
-                        raise BudgetError(
-                            f"A sheet spans {height:,} rows and {width:,} columns, which would expand past the limit "
-                            f"of {reading.max_bytes:,} bytes. Delete any stray cells, or save the table as CSV."
-                        )
-                    reading.require_bytes(size := size + 16 * height * width)
-                    if xml.str.contains(r'<c r="\w+"( s="\d+")?><f>[^<]*</f>(<v ?/>|<v></v>)?</c>').item():
-                        reading.note(
-                            "uncalculated_formulas",
-                            "Some formulas have no saved result, and count as missing. "
-                            "Open the workbook in a spreadsheet and save it to calculate them.",
-                        )
+            _check_archive(archive, reading)
+    except InputError:
+        raise
     except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError, OSError, ValueError) as error:
-        if isinstance(error, InputError):
-            raise
         raise InputError("The workbook is cut short or damaged. Send it again, or save it as CSV.") from error
