@@ -2,16 +2,20 @@
 
 import io
 import math
+import re
 import textwrap
 import threading
 import warnings
 from collections.abc import Callable, Sequence
+from typing import Any, Literal
 
 import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
+from matplotlib.cm import ScalarMappable
 from matplotlib.figure import Figure
+from matplotlib.font_manager import fontManager
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
 from kernelwright.core.arrays import Array
@@ -21,9 +25,10 @@ from kernelwright.service.plots.options import Format
 
 INK, MUTED, FAINT = "#1f2933", "#66727f", "#e8ebef"
 TRAINING, TEST = "#7b8794", "#e07b00"
-CURVES = ("#1560bd", "#c2255c", "#0f8a5f", "#7a4fc9", "#8a6d00", "#0b8ea3")
-DASHES = ("-", "--", "-.", ":", "--", "-.")
+CURVES = ("#1560bd", "#c2255c", "#0f8a5f", "#7a4fc9", "#8a6d00", "#0b8ea3", "#1f2933")
+DASHES = ("-", "--", "-.", ":", "--", "-.", ":")
 """So that curves differ by more than colour."""
+BAND: dict[str, Any] = {"color": CURVES[0], "alpha": 0.17, "linewidth": 0}
 KINDS = {
     "nadaraya_watson": "Nadaraya-Watson",
     "local_polynomial": "Local polynomial",
@@ -31,10 +36,13 @@ KINDS = {
     "kernel_logistic": "Kernel logistic",
 }
 _PREDICTION_SECONDS = 0.1
-_STYLE = {
+_WIDER_FONTS = {"Noto Sans CJK JP", "Noto Sans Thai", "Noto Sans Devanagari", "Arial Unicode MS", "Microsoft YaHei"}
+"""For letters that matplotlib's own font lacks, where they are installed."""
+_STYLE: dict[Any, Any] = {
     "text.parse_math": False,
     "svg.fonttype": "none",
     "svg.hashsalt": "kernelwright",
+    "font.family": ["sans-serif", *sorted(_WIDER_FONTS & set(fontManager.get_font_names()))],
     "font.size": 9.5,
     "font.sans-serif": ["DejaVu Sans", "Verdana"],
     "text.color": INK,
@@ -46,6 +54,7 @@ _STYLE = {
     "axes.axisbelow": True,
     "axes.formatter.limits": (-4, 6),
     "axes.titley": 1.0,
+    "lines.linewidth": 1.8,
     "grid.color": FAINT,
     "xtick.color": MUTED,
     "ytick.color": MUTED,
@@ -79,7 +88,7 @@ def written(text: str, most: int = 48) -> str:
 
 
 def figure(value: float) -> str:
-    return f"{value:,.0f}" if 1000 <= abs(value) < 1e6 else f"{value:.3g}".replace("e-0", "e-").replace("e+0", "e")
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e6 else re.sub(r"e\+?(-?)0?", r"e\1", f"{value:.3g}")
 
 
 def describe(settings: Settings) -> list[str]:
@@ -120,14 +129,31 @@ def panels(count: int, title: str, notes: Sequence[str], legend_rows: int = 1) -
         top=1 - top / height,
         bottom=bottom / height,
         hspace=gap / panel_height,
-        wspace=0.1 * columns,
+        wspace=0.105 * columns,
     )
     axes = [canvas.add_subplot(grid[divmod(position, columns)]) for position in range(count)]
     for panel in axes:
-        panel.locator_params(nbins=7 if count == 1 else 4)
+        panel.locator_params(nbins=7 if count == 1 else 5)
         # Fixed places spare measuring every tick label.
         panel.xaxis.set_label_coords(0.5, -0.3 / panel_height)
     return canvas, axes
+
+
+def room(count: int) -> int:
+    """About how many letters fit along each of so many panels."""
+    return {1: 90, 2: 52, 4: 52}.get(count, 34)
+
+
+def starts_row(axes: Axes) -> bool:
+    return axes.get_position().x0 < 0.2
+
+
+def colour_bar(axes: Axes, shown: ScalarMappable, label: str, extend: Literal["neither", "max"] = "neither") -> Axis:
+    """Beside the panel, which gives up the room for it."""
+    box, inch = axes.get_position(), 1 / axes.figure.bbox.width * axes.figure.dpi
+    axes.set_position((box.x0, box.y0, box.width - 0.7 * inch, box.height))
+    place = axes.figure.add_axes((box.x1 - 0.6 * inch, box.y0, 0.12 * inch, box.height), frame_on=False)
+    return axes.figure.colorbar(shown, cax=place, extend=extend, label=label).long_axis
 
 
 def legend(canvas: Figure, columns: int = 5) -> None:
@@ -155,11 +181,13 @@ def points(axes: Axes, x: Array, y: Array, test: bool, label: str | None = None)
     )
 
 
-def plain_log_ticks(axis: Axis, low: float, high: float) -> None:
+def plain_log_ticks(axis: Axis, low: float, high: float, letters: int) -> None:
     """A log axis's own labels are set as mathematics, which is switched off."""
     ratio = high / low
     axis.set_major_locator(
-        MaxNLocator(4) if ratio < 5 else LogLocator(subs=(1, 2, 5) if ratio < 100 else (1,), numticks=7)
+        MaxNLocator(4)
+        if ratio < 5
+        else LogLocator(subs=(1, 2, 5) if ratio < 2 * letters else (1,), numticks=letters // 7)
     )
     axis.set_major_formatter(FuncFormatter(lambda value, _: figure(value)))
     axis.set_minor_locator(NullLocator())

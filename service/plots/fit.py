@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.axis import Axis
+from matplotlib.axis import Axis, XAxis
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 
@@ -15,11 +16,13 @@ from kernelwright.core.features import Feature
 from kernelwright.core.model import Model, Prediction, Sample
 from kernelwright.core.spec import Interval
 from kernelwright.service.plots import canvas
-from kernelwright.service.plots.canvas import CURVES, DASHES, written
+from kernelwright.service.plots.canvas import BAND, CURVES, DASHES, written
 from kernelwright.service.plots.options import MAX_PANELS, FitOptions
 
 _MOST_LEVELS = 8
 """Past this many, only some of a category's labels are written."""
+_GOLDEN = 0.618034
+"""Its multiples fill the unit interval evenly."""
 
 
 def _position(model: Model, name: str) -> int:
@@ -27,6 +30,13 @@ def _position(model: Model, name: str) -> int:
     if name not in names:
         raise unknown_name("The feature", name, names)
     return names.index(name)
+
+
+def _influential(model: Model) -> list[int]:
+    """In the model's order, the features that span the most bandwidths. Tuning widens those of useless ones."""
+    x = model.training.x
+    spreads = np.where([bool(feature.levels) for feature in model.features], 0.5, x.std(axis=0))
+    return sorted(np.argsort(-spreads / model.estimator.bandwidth, kind="stable")[:MAX_PANELS].tolist())
 
 
 def _typical_row(model: Model) -> Array:
@@ -78,8 +88,8 @@ def _label(axis: Axis, feature: Feature, room: int) -> None:
         axis.set_major_locator(locator)
         axis.set_major_formatter(ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
     elif feature.levels:
-        codes = range(0, len(feature.levels), math.ceil(len(feature.levels) / min(_MOST_LEVELS, room // 6)))
-        letters = room // len(codes) if axis.axis_name == "x" else 7  # type: ignore[attr-defined]
+        codes = range(0, len(feature.levels), math.ceil(len(feature.levels) / min(_MOST_LEVELS, room // 9)))
+        letters = room // len(codes) - 1 if isinstance(axis, XAxis) else 7
         axis.set_ticks(codes, [written(feature.levels[code], letters) for code in codes])
 
 
@@ -96,7 +106,7 @@ def _scattered(values: Array, feature: Feature) -> Array:
     """A category's rows are spread out around its code, and one that training never saw is left out."""
     if not feature.levels:
         return values
-    return np.where(values < 0, np.nan, values + np.random.default_rng(0).uniform(-0.22, 0.22, len(values)))
+    return np.where(values < 0, np.nan, values + 0.44 * (np.arange(len(values)) * _GOLDEN % 1 - 0.5))
 
 
 def _held(model: Model, shown: int) -> list[str]:
@@ -121,17 +131,18 @@ def _draw_curve(
 ) -> None:
     colour, curve = CURVES[order], answer.predictions[part]
     if feature.levels:
-        axes.plot(span + 0.08 * order, curve, "D", color=colour, markersize=5.5, label=name, zorder=3)
+        axes.plot(
+            span + 0.08 * order, curve, "D", color=colour, markersize=5.5 if len(span) < 15 else 3, label=name, zorder=3
+        )
     else:
         axes.plot(span, curve, color=colour, linestyle=DASHES[order], linewidth=2, label=name, zorder=3)
     if answer.lower is None or answer.upper is None or np.isnan(answer.lower[part]).all():
         return
+    lower, upper = answer.lower[part], answer.upper[part]
     if feature.levels:
-        axes.vlines(span, answer.lower[part], answer.upper[part], color=colour, alpha=0.3, linewidth=9, label=band)
+        axes.bar(span, upper - lower, 0.6, lower, label=band, zorder=2, **BAND)
     else:
-        axes.fill_between(
-            span, answer.lower[part], answer.upper[part], color=colour, alpha=0.17, linewidth=0, label=band, zorder=2
-        )
+        axes.fill_between(span, lower, upper, label=band, zorder=2, **BAND)
 
 
 def _limits(model: Model, answers: list[Prediction]) -> tuple[float, float]:
@@ -150,7 +161,7 @@ def _curves(models: Mapping[str, Model], options: FitOptions) -> Figure:
     (title, model), *others = models.items()
     for name, other in others:
         _require_comparable(model, name, other)
-    positions = [_position(model, name) for name in options.feature] or list(range(len(model.features)))[:MAX_PANELS]
+    positions = [_position(model, name) for name in options.feature] or _influential(model)
     banded = options.interval != "none" and model.target.classes is None
     count = canvas.affordable(
         list(models.values()), 400 if len(positions) == 1 else 120, 25, len(positions) * (1 + 3 * banded)
@@ -169,12 +180,14 @@ def _curves(models: Mapping[str, Model], options: FitOptions) -> Figure:
 
     notes = [" · ".join(canvas.describe(model.estimator)), *_held(model, 1)]
     if not options.feature and len(model.features) > MAX_PANELS:
-        notes[-1] += f" These are the first {MAX_PANELS} of {len(model.features)}: choose others with `feature`."
+        notes.append(
+            f"Of {len(model.features)} features, these span the most bandwidths: choose others with the parameter “feature”."
+        )
     names, band = _names(models), f"{100 * options.level:g}% {options.interval} band"
     entries = len(_samples(model)) + len(models) + banded
     columns = min(entries, max(1, 90 // (8 + max(map(len, [*names, "Training rows"])))))
     figure, panels = canvas.panels(len(positions), f"{title}: {model.target.name}", notes, math.ceil(entries / columns))
-    room, limits = {1: 90, 2: 52, 4: 52}.get(len(panels), 35), _limits(model, answers)
+    room, limits = canvas.room(len(panels)), _limits(model, answers)
     for axes, position, span, part in zip(panels, positions, spans, parts, strict=True):
         feature = model.features[position]
         for sample, test in _samples(model):
@@ -183,7 +196,7 @@ def _curves(models: Mapping[str, Model], options: FitOptions) -> Figure:
             _draw_curve(axes, feature, span, answer, part, order, name, band)
         _label(axes.xaxis, feature, room)
         axes.set_ylim(limits)
-        if axes.get_subplotspec().is_first_col():  # type: ignore[union-attr]
+        if canvas.starts_row(axes):
             axes.set_ylabel(_target_label(model, 44 if len(panels) < 4 else 30))
     canvas.legend(figure, columns)
     return figure
@@ -202,7 +215,7 @@ def _surface(title: str, model: Model, names: list[str]) -> Figure:
     figure, (axes,) = canvas.panels(1, f"{title}: {model.target.name}", notes)
     low, high = np.nanquantile(np.append(surface, model.mean), [0, 1]) if not model.target.classes else (0, 1)
     low, high = max(low, model.training.y.min()), min(high, model.training.y.max())
-    colours = {"cmap": "viridis", "vmin": min(low, high), "vmax": max(low, high)}
+    colours: dict[str, Any] = {"cmap": "viridis", "vmin": min(low, high), "vmax": max(low, high)}
     smooth = not any(feature.levels for feature in features)
     mesh = axes.pcolormesh(*spans, surface, shading="gouraud" if smooth else "nearest", rasterized=True, **colours)
     if smooth and high - low > 1e-9 * abs(high) and np.isfinite(surface).sum() > 3:
@@ -233,7 +246,7 @@ def _surface(title: str, model: Model, names: list[str]) -> Figure:
     _label(axes.xaxis, features[0], 80)
     _label(axes.yaxis, features[1], 44)
     axes.grid(False)
-    figure.colorbar(mesh, fraction=0.09, pad=0.025, label=_target_label(model, 44)).outline.set_visible(False)
+    canvas.colour_bar(axes, mesh, _target_label(model, 44))
     canvas.legend(figure)
     return figure
 

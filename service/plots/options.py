@@ -13,7 +13,7 @@ class FitOptions(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     feature: list[str] = Field(
-        default=[], max_length=MAX_PANELS, description=f"A feature to give a panel; by default the first {MAX_PANELS}."
+        default=[], max_length=MAX_PANELS, description=f"A feature to give a panel; by default all, up to {MAX_PANELS}."
     )
     surface: list[str] = Field(
         default=[], max_length=2, description="Given twice, the pair of features to draw the fit over as a surface."
