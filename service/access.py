@@ -19,6 +19,7 @@ log = logging.getLogger(__name__)
 def _own_key(path: Path) -> str:
     """The key kept in the data folder. It is made whole, owner-only and once, however many servers start together."""
     if not path.exists():
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         with tempfile.NamedTemporaryFile("w", dir=path.parent) as draft, suppress(FileExistsError):
             print(secrets.token_urlsafe(32), file=draft, flush=True)
             sync(Path(draft.name))
@@ -30,26 +31,36 @@ def _own_key(path: Path) -> str:
     return key
 
 
+def _is_among(offered: bytes, keys: tuple[bytes, ...]) -> bool:
+    return any(hmac.compare_digest(offered, key) for key in keys)
+
+
 @dataclass(frozen=True)
 class Access:
     keys: tuple[bytes, ...]
+    read_keys: tuple[bytes, ...]
     hosts: frozenset[str] | None
     """The names, beside loopback's, that a server without keys answers to. None is any."""
 
     @classmethod
     def of(cls, settings: Settings) -> "Access":
         keys, exposed = settings.api_keys, not is_loopback(settings.host)
-        if exposed and not keys and not settings.allow_anonymous:
+        if not keys and (settings.read_keys or (exposed and not settings.allow_anonymous)):
             keys = (_own_key(settings.data_dir / "api-key"),)
         hosts = frozenset(host.lower() for host in settings.allowed_hosts)
-        return cls(tuple(key.encode() for key in keys), None if exposed and not hosts else hosts)
+        encoded = [tuple(key.encode() for key in some) for some in (keys, settings.read_keys)]
+        return cls(encoded[0], encoded[1], None if exposed and not hosts else hosts)
 
-    def check_key(self, authorization: bytes) -> None:
+    def check_key(self, authorization: bytes, writes: bool) -> None:
         scheme, _, offered = authorization.partition(b" ")
         if scheme.lower() != b"bearer":
             raise Unauthorised("This server needs a key: send the header `Authorization: Bearer KEY`.")
-        if not any(hmac.compare_digest(offered.strip(), key) for key in self.keys):
+        if _is_among(offered.strip(), self.keys):
+            return
+        if not _is_among(offered.strip(), self.read_keys):
             raise Unauthorised("The key is not one of this server's.")
+        if writes:
+            raise Forbidden(f"This key may only read, predict and score. Use one of {variable('api_keys')}.")
 
     def check_site(self, host: str, origin: str | None) -> None:
         """With no key to stop it, any web page could drive the server: directly, or by pointing its own name here."""

@@ -1,22 +1,29 @@
 """All the wiring."""
 
 import asyncio
+import gc
+import signal
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, closing
+from ctypes import c_int64
 from functools import cache, partial
 from importlib.metadata import version
+from types import FrameType
 
 from fastapi import FastAPI
 from fastapi.exceptions import RequestValidationError
+from fastapi.routing import APIRoute
 from fastapi_offline import FastAPIOffline
 from starlette.exceptions import HTTPException
 
 from kernelwright.core.runtime import serial_blas
 from kernelwright.service.access import Access
-from kernelwright.service.api import datasets, fits, models, page, plots, predictions, probes
+from kernelwright.service.api import datasets, fits, inference, models, page, plots, predictions, probes
 from kernelwright.service.api.documentation import openapi
 from kernelwright.service.api.guard import Guard
-from kernelwright.service.api.problems import Problems, answer_error
+from kernelwright.service.api.observer import Observer
+from kernelwright.service.api.problems import answer_error
+from kernelwright.service.api.shortcut import Shortcut
 from kernelwright.service.jobs.runner import Runner
 from kernelwright.service.jobs.waiting import Waiting
 from kernelwright.service.parts import Service
@@ -26,38 +33,57 @@ from kernelwright.service.settings import Settings
 from kernelwright.service.store.store import open_store
 
 
+def _stop_signal() -> asyncio.Event:
+    """ASGI tells of a shutdown only after the last request has ended, so this listens beside the server's handlers."""
+    stopping, loop = asyncio.Event(), asyncio.get_running_loop()
+    handlers = {int(number): signal.getsignal(number) for number in (signal.SIGTERM, signal.SIGINT)}
+
+    def hear(number: int, frame: FrameType | None) -> None:
+        loop.call_soon_threadsafe(stopping.set)
+        if callable(handler := handlers[number]):
+            handler(number, frame)
+
+    for number in handlers:
+        signal.signal(number, hear)
+    return stopping
+
+
 @asynccontextmanager
-async def _running(settings: Settings, _: FastAPI) -> AsyncIterator[dict[str, Service]]:
+async def _running(settings: Settings, epoch: c_int64, _: FastAPI) -> AsyncIterator[dict[str, Service]]:
     async with AsyncExitStack() as stack:
         store = stack.enter_context(open_store(settings))
         access = Access.of(settings)
         stack.enter_context(serial_blas)
         pool = stack.enter_context(closing(Pool(settings)))
-        serving = Serving(store.models, settings.model_cache)
+        serving = Serving(store.models, settings.model_cache // settings.workers, epoch)
         stack.callback(asyncio.create_task(serving.follow_catalogue()).cancel)
         waiting = Waiting(store.fits)
         runner = Runner(store.fits, settings, on_end=waiting.notify)
         stack.push_async_callback(asyncio.to_thread, runner.stop)
         await asyncio.to_thread(runner.start)
-        yield {"service": Service(settings, access, store, serving, pool, runner, waiting)}
+        gc.freeze()  # A full collection would walk every module, and hold up all requests meanwhile.
+        yield {"service": Service(settings, access, store, serving, pool, runner, waiting, _stop_signal())}
 
 
-def create_app(settings: Settings) -> FastAPI:
-    """Nothing is opened or started until the app is served."""
+def create_app(settings: Settings, epoch: c_int64 | None = None) -> FastAPI:
+    """Nothing is opened or started until the app is served. Processes that share an `epoch` see changes at once."""
     app = FastAPIOffline(
         title="Kernelwright",
         version=version("kernelwright"),
         description="Kernel regression as a service: fit, tune by cross-validation, store and predict.",
-        lifespan=partial(_running, settings),
+        lifespan=partial(_running, settings, c_int64() if epoch is None else epoch),
+        telemetry={"auto_configure": True, "metrics": False, "logs": False, "operation_spans": False},
         redoc_url=None,
         static_url="/docs/static",
         swagger_ui_parameters={"validatorUrl": None},
         generate_unique_id_function=lambda route: route.name,
         exception_handlers={HTTPException: answer_error, RequestValidationError: answer_error},
     )
-    for resource in (fits, models, predictions, plots, datasets, probes, page):
+    for resource in (fits, models, predictions, plots, datasets, inference, probes, page):
         app.include_router(resource.router)
-    for middleware in (predictions.PredictShortcut, Guard, Problems):  # Innermost first.
-        app.add_middleware(middleware)
-    app.openapi = cache(partial(openapi, app))  # type: ignore[method-assign]  # FastAPI's documented way.
+    routes = [route for route in predictions.router.routes + inference.router.routes if isinstance(route, APIRoute)]
+    app.add_middleware(Shortcut, routes=[route for route in routes if route.methods == {"POST"}])
+    app.add_middleware(Guard)
+    app.add_middleware(Observer)  # The outermost.
+    app.openapi = cache(partial(openapi, app, [inference.InferenceRequest]))  # type: ignore[method-assign]
     return app

@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import logging
 import sys
 from collections.abc import Callable
 from importlib.metadata import version
@@ -11,9 +10,8 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from kernelwright.service.errors import CannotStart, Unavailable
+from kernelwright.service.logs import start_logging
 from kernelwright.service.settings import Settings, variable
-
-_SECONDS_TO_DRAIN = 10
 
 
 def _flag(setting: str) -> str:
@@ -57,29 +55,9 @@ def _settings(flags: dict[str, object]) -> Settings:
 
 
 def _serve(settings: Settings) -> None:
-    import uvicorn
+    from kernelwright.service.server import serve
 
-    from kernelwright.service.app import create_app
-    from kernelwright.service.store.store import open_store
-
-    try:
-        with open_store(settings):  # Here a refusal is one line. Once uvicorn has the app, it would be a traceback.
-            pass
-    except (OSError, Unavailable) as error:
-        raise CannotStart(f"The data folder {settings.data_dir} cannot be used: {error}") from error
-    uvicorn.run(
-        create_app(settings),
-        host=settings.host,
-        port=settings.port,
-        lifespan="on",
-        ws="none",
-        log_config=None,
-        access_log=False,
-        server_header=False,
-        proxy_headers=False,
-        timeout_keep_alive=75,
-        timeout_graceful_shutdown=_SECONDS_TO_DRAIN,
-    )
+    serve(settings)
 
 
 def _work(settings: Settings) -> None:
@@ -91,13 +69,13 @@ def _work(settings: Settings) -> None:
 def _backup(settings: Settings, folder: Path) -> None:
     from kernelwright.service.store.backup import backup
 
-    backup(settings, folder)
+    print(backup(settings, folder))
 
 
 def _copy(settings: Settings) -> None:
     from kernelwright.service.store.copy import copy
 
-    copy(settings)
+    print(copy(settings))
 
 
 def _print_openapi(settings: Settings) -> None:
@@ -110,10 +88,9 @@ def main() -> None:
     flags = vars(_parser().parse_args())
     run = flags.pop("run")
     arguments = {name: flags.pop(name) for name in flags.keys() - Settings.model_fields.keys()}
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
-    for name in ("uvicorn", "kernelwright"):
-        logging.getLogger(name).setLevel(logging.INFO)
     try:
-        run(_settings(flags), **arguments)
-    except CannotStart as error:
+        settings = _settings(flags)
+        start_logging(settings)
+        run(settings, **arguments)
+    except (CannotStart, Unavailable) as error:
         sys.exit(f"kernelwright: {error}")

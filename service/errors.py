@@ -26,6 +26,10 @@ class NotFound(ServiceError):
     code = "not_found"
 
 
+class TimedOut(ServiceError):
+    code = "timed_out"
+
+
 class Conflict(ServiceError):
     code = "conflict"
 

@@ -1,5 +1,6 @@
 """The running service, as the routes see it."""
 
+import asyncio
 from dataclasses import dataclass
 
 from kernelwright.service.access import Access
@@ -20,3 +21,5 @@ class Service:
     pool: Pool
     runner: Runner
     waiting: Waiting
+    stopping: asyncio.Event
+    """Set once the server has been told to stop, and is finishing the requests in hand."""

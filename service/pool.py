@@ -1,9 +1,12 @@
-"""Threads for large requests, so that the event loop stays free for small ones."""
+"""Threads and memory for large requests, so that the event loop stays free for small ones."""
 
 import asyncio
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar, TypeVarTuple
+from contextvars import copy_context
+from typing import Any, TypeVar, TypeVarTuple
+
+from pydantic import ByteSize
 
 from kernelwright.core.runtime import Runtime, using
 from kernelwright.service.errors import Busy
@@ -14,28 +17,51 @@ Result = TypeVar("Result")
 
 
 class Pool:
+    """Each of a server's processes has one, and an equal share of the cores and the memory."""
+
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self._threads = ThreadPoolExecutor(max(2, settings.cores), thread_name_prefix="request")
+        self.cores = max(1, settings.cores // settings.workers)
+        self._memory = settings.memory // settings.workers
+        self._threads = ThreadPoolExecutor(max(2, self.cores), thread_name_prefix="request")
         self._pending = 0
+        self._bodies: dict[asyncio.Task[Any], int] = {}
+
+    def hold(self, size: int) -> None:
+        """Count the current request's body, which has reached this size, until `release` or the request's end."""
+        request = asyncio.current_task()
+        assert request is not None
+        if request not in self._bodies:
+            request.add_done_callback(self.release)
+        self._bodies[request] = size
+        # Decoding takes a few times a body's size. One body alone always has room.
+        if len(self._bodies) > 1 and sum(self._bodies.values()) > (room := self._memory // 16):
+            self.release()
+            share = f"{ByteSize(room).human_readable()} of large bodies in hand (a share of {variable('memory')})"
+            raise Busy(f"The server has its limit of {share}. Try again shortly.")
+
+    def release(self, request: asyncio.Task[Any] | None = None) -> None:
+        if request := request or asyncio.current_task():
+            self._bodies.pop(request, None)
 
     async def run(self, function: Callable[[*Arguments], Result], *arguments: *Arguments) -> Result:
-        """The cores are shared among the requests in hand when this one starts."""
         settings = self._settings
         if self._pending >= settings.max_pending:
             limit = f"{settings.max_pending} large requests in hand ({variable('max_pending')})"
             raise Busy(f"The server has its limit of {limit}. Try again shortly.")
-
-        def work() -> Result:
-            threads = max(1, settings.cores // max(1, self._pending))
-            with using(Runtime(threads=threads, memory=settings.memory // 5, time_limit=settings.predict_time_limit)):
-                return function(*arguments)
-
+        runtime = Runtime(
+            threads=self.cores,
+            share=lambda: max(1, self.cores // max(1, self._pending)),
+            memory=self._memory // 5,
+            time_limit=settings.predict_time_limit,
+        )
+        with using(runtime):
+            context = copy_context()
         self._pending += 1
         try:
-            return await asyncio.get_running_loop().run_in_executor(self._threads, work)
+            return await asyncio.wrap_future(self._threads.submit(context.run, function, *arguments))
         finally:
             self._pending -= 1
 
     def close(self) -> None:
-        self._threads.shutdown(cancel_futures=True)
+        self._threads.shutdown(wait=False, cancel_futures=True)

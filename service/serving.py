@@ -1,19 +1,24 @@
 """From a reference to a loaded model, as a rule without a query or a thread."""
 
 import asyncio
+import secrets
 from collections import OrderedDict
-from contextlib import suppress
+from collections.abc import Callable, Coroutine, Hashable
+from ctypes import c_int64
 from dataclasses import dataclass
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from kernelwright.core.model import Model
 from kernelwright.service.errors import Damaged, NotFound, Unavailable
+from kernelwright.service.metrics import MODEL_LOADS
 from kernelwright.service.names import Ref
 from kernelwright.service.store.model_files import get_model
 from kernelwright.service.store.models import Models, Version
 
 LOOK_EVERY = 0.25
-"""Seconds between looks at the catalogue, for changes made by another process."""
+"""Seconds between looks at the catalogue, for changes made by another server."""
+_PATIENCE = 2.0
+"""Seconds of the catalogue's silence after which it counts as away."""
 _MOST_REFS = 10_000
 _SMALLEST_CHARGE = 64 * 1024
 """A loaded model is more than its arrays."""
@@ -32,80 +37,101 @@ class Loaded:
 class Serving:
     """Used from the event loop only, so it needs no locks. Versions never change, so only references go stale."""
 
-    def __init__(self, models: Models, capacity: int) -> None:
-        self._models, self._capacity = models, capacity
-        self._epoch = 0
-        self._refs: dict[str, tuple[int, str]] = {}
+    def __init__(self, models: Models, capacity: int, epoch: c_int64) -> None:
+        """`epoch` is in memory that all of the server's processes share."""
+        self._models, self._capacity, self._epoch = models, capacity, epoch
+        self._refs: dict[str, tuple[int | None, str]] = {}
         """The epoch in which each reference was looked up, and the key of the file that it meant."""
         self._loaded: OrderedDict[str, Loaded] = OrderedDict()
-        self._loading: dict[str, asyncio.Task[Loaded]] = {}
+        self._under_way: dict[Hashable, asyncio.Task[Loaded]] = {}
         self._size = 0
+        self.catalogue_up = True
 
     def changed(self) -> None:
         """Say that any reference may now mean another version."""
-        self._epoch += 1
+        self._epoch.value = secrets.randbits(63)  # Unlike a count, it needs no lock between processes.
 
     async def follow_catalogue(self) -> NoReturn:
         seen = None
         while True:
-            with suppress(Unavailable):
-                if (generation := await asyncio.to_thread(self._models.generation)) != seen:
+            asking = asyncio.create_task(asyncio.to_thread(self._models.generation))
+            if not (await asyncio.wait([asking], timeout=_PATIENCE))[0]:
+                self.catalogue_up = False
+            try:
+                generation = await asking
+            except Exception:  # Whatever the cause, this loop must outlive it.
+                self.catalogue_up = False
+            else:
+                self.catalogue_up = True
+                if generation != seen:
                     seen = generation
                     self.changed()
             await asyncio.sleep(LOOK_EVERY)
 
     async def get(self, ref: str) -> Loaded:
-        epoch, key = self._refs.get(ref, (-1, ""))
+        """While the store is away, a reference means what it last did."""
+        epoch = self._epoch.value
+        checked, key = self._refs.get(ref, (None, ""))
         known = self._loaded.get(key)
-        if known is not None and epoch == self._epoch:
+        if known is not None and (checked == epoch or not self.catalogue_up):
             self._loaded.move_to_end(key)
             return known
-        epoch = self._epoch
+        looking = self._once((ref, epoch), lambda: self._look_up(ref, epoch))
+        while not (await asyncio.wait([looking], timeout=LOOK_EVERY))[0]:
+            if known is not None and not self.catalogue_up:
+                return known
+        if known is not None and isinstance(looking.exception(), Unavailable):
+            return known
+        return looking.result()
+
+    def _once(self, name: Hashable, work: Callable[[], Coroutine[Any, Any, Loaded]]) -> asyncio.Task[Loaded]:
+        """Requests that arrive together share one query, and one reading of a file."""
+
+        def forget(task: asyncio.Task[Loaded]) -> None:
+            del self._under_way[name]
+            if not task.cancelled():
+                task.exception()  # Marks it as seen, in case nobody has waited.
+
+        if name not in self._under_way:
+            self._under_way[name] = asyncio.create_task(work())
+            self._under_way[name].add_done_callback(forget)
+        return self._under_way[name]
+
+    async def _look_up(self, ref: str, epoch: int) -> Loaded:
         try:
-            loaded = await self._look_up(Ref.parse(ref))
+            loaded = await self._resolve(Ref.parse(ref))
         except NotFound:
             self._refs.pop(ref, None)
             raise
-        except Unavailable:
-            if known is None:
-                raise
-            return known
         if len(self._refs) >= _MOST_REFS:
             self._refs.clear()
-        self._refs[ref] = epoch, loaded.version.blob.key
+        version = loaded.version
+        for spelling in (ref, f"{version.name}@{version.number}"):
+            self._refs[spelling] = epoch, version.blob.key
         return loaded
 
-    async def _look_up(self, ref: Ref) -> Loaded:
+    async def _resolve(self, ref: Ref) -> Loaded:
         version = await asyncio.to_thread(self._models.resolve, ref)
-        try:
-            return await self._load(version)
-        except Damaged:
-            # Its file is also gone if the version was deleted just now.
-            if (again := await asyncio.to_thread(self._models.resolve, ref)) == version:
-                raise
-            return await self._load(again)
-
-    async def _load(self, version: Version) -> Loaded:
-        """Requests that arrive together share one reading of the file."""
-        key = version.blob.key
-        if key in self._loaded:
-            self._loaded.move_to_end(key)
-            return self._loaded[key]
-        if key not in self._loading:
-            self._loading[key] = asyncio.create_task(self._admit(version))
-        return await asyncio.shield(self._loading[key])
+        while (key := version.blob.key) not in self._loaded:
+            try:
+                return await asyncio.shield(self._once(key, lambda: self._admit(version)))
+            except Damaged:
+                # Its file is also gone if the version was deleted just now.
+                if (version := await asyncio.to_thread(self._models.resolve, ref)).blob.key == key:
+                    raise
+        self._loaded.move_to_end(key)
+        return self._loaded[key]
 
     async def _admit(self, version: Version) -> Loaded:
-        try:
-            loaded = Loaded(version, await asyncio.to_thread(self.read, version))
-        finally:
-            del self._loading[version.blob.key]
-        self._loaded[version.blob.key] = loaded
+        self._loaded[version.blob.key] = loaded = Loaded(version, await asyncio.to_thread(self.read, version))
         self._size += loaded.charge
+        MODEL_LOADS.inc()
         while self._size > self._capacity and len(self._loaded) > 1:
             self._size -= self._loaded.popitem(last=False)[1].charge
         return loaded
 
     def read(self, version: Version) -> Model:
         """From its file, whatever is cached. Blocks."""
-        return get_model(self._models.blobs, version.blob, f"{version.name}@{version.number}")
+        model = get_model(self._models.blobs, version.blob, f"{version.name}@{version.number}")
+        model.predict_matrix(model.training.x[:1])  # A model builds its indexes on first use: not on the event loop.
+        return model

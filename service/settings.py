@@ -1,8 +1,9 @@
 """Every setting, stated once. Each is a `KERNELWRIGHT_*` variable and, but for the secrets, a flag."""
 
+import sys
 from ipaddress import ip_address
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, ByteSize, Field, NonNegativeInt, PositiveFloat, PositiveInt
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
@@ -59,6 +60,11 @@ class Settings(BaseSettings):
     allowed_hosts: CommaSeparated = ()
     """Host names, beside loopback's, that a server without a key answers to."""
 
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
+    """`info` logs every request but the probes; `warning` only faults."""
+    log_format: Literal["json", "text"] = Field(default_factory=lambda: "text" if sys.stderr.isatty() else "json")
+    """`json` or `text`; by default text on a terminal."""
+
     workers: PositiveInt = 1
     """The processes that answer requests. They share the cores and the memory."""
     cores: PositiveInt = Field(default_factory=machine.cores)
@@ -89,6 +95,8 @@ class Settings(BaseSettings):
 
     max_body: ByteSize = Field(ByteSize(512 * MIB), gt=0)
     """The size of a request's body."""
+    body_timeout: PositiveFloat = 60.0
+    """The seconds that a client may pause in the middle of a body."""
     max_nesting: int = Field(32, ge=1, le=100)
     """The depth of a JSON body."""
     max_rows: PositiveInt = 5_000_000

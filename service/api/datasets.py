@@ -48,7 +48,7 @@ def _add(service: Service, upload: Upload) -> datasets.Dataset:
 )
 async def create_dataset(request: Request, service: Parts) -> Response:
     """Store a table, sent as JSON or as a file, to use in many requests."""
-    dataset = await service.pool.run(_add, service, await read_upload(request, service.settings))
+    dataset = await service.pool.run(_add, service, await read_upload(request))
     return reply(_described(dataset), 201, {"Location": f"/v1/datasets/{dataset.id}"})
 
 

@@ -1,14 +1,16 @@
 """The OpenAPI document. Routes read their own bodies, so FastAPI has to be told about those."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Annotated, Any
 
+import msgspec
 from fastapi import FastAPI, Path
 from fastapi.openapi.utils import get_openapi
 from pydantic import BaseModel, TypeAdapter
 
 from kernelwright.service.api import examples
 from kernelwright.service.api.bodies import BODIES
+from kernelwright.service.api.guard import PROBES
 from kernelwright.service.api.problems import Problem, problem_responses
 from kernelwright.service.api.requests import adapter
 
@@ -21,6 +23,7 @@ _EXAMPLE = {"example": {"value": examples.MODEL}}
 
 RefPath = Annotated[str, Path(description=_REF_MEANS, openapi_examples=_EXAMPLE)]
 NamePath = Annotated[str, Path(description="A model's name.", openapi_examples=_EXAMPLE)]
+VersionPath = Annotated[str, Path(description="A number or an alias.", openapi_examples={"example": {"value": "1"}})]
 IdPath = Annotated[str, Path(alias="id", pattern="^[0-9A-Za-z_-]+$")]
 
 
@@ -41,7 +44,8 @@ def documented_body(schema: type, samples: Mapping[str, object], file_options: t
     return extra
 
 
-def openapi(app: FastAPI) -> Json:
+def openapi(app: FastAPI, structs: Iterable[type]) -> Json:
+    """`structs` are the bodies that msgspec reads."""
     document = get_openapi(
         title=app.title,
         version=app.version,
@@ -52,12 +56,18 @@ def openapi(app: FastAPI) -> Json:
     inputs = [(schema, "validation", adapter(schema)) for schema in (*BODIES, Problem)]
     _, bodies = TypeAdapter.json_schemas(inputs, ref_template=_REF)  # type: ignore[arg-type]
     components = document["components"]
-    schemas = components["schemas"] | bodies["$defs"]
+    schemas = (
+        components["schemas"]
+        | bodies["$defs"]
+        | msgspec.json.schema_components(structs, ref_template=_REF.format(model="{name}"))[1]
+    )
     components["schemas"] = {name: schemas[name] for name in sorted(schemas) if "ValidationError" not in name}
     components["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
     for path, operations in document["paths"].items():
-        for operation in operations.values() if path.startswith("/v1/") else ():
-            common = {str(status): entry for status, entry in problem_responses(401, 403, 422, 500, 503).items()}
-            operation["responses"] = dict(sorted((operation["responses"] | common).items()))
-            operation["security"] = [{"key": []}, {}]
+        for operation in operations.values():
+            if path.startswith("/v1/"):
+                common = {str(status): entry for status, entry in problem_responses(401, 403, 422, 500, 503).items()}
+                operation["responses"] = dict(sorted((operation["responses"] | common).items()))
+            if path not in PROBES:
+                operation["security"] = [{"key": []}, {}]
     return document

@@ -25,6 +25,7 @@ PREDICT = {
     "columns": {"data": {"hour": [7, 13.5]}},
     "interval and slopes": {"data": [{"hour": 7}], "interval": {"kind": "prediction", "level": 0.9}, "slopes": True},
 }
+INFER = {"matrix": {"inputs": [{"name": "X", "shape": [2, 1], "datatype": "FP64", "data": [7, 13.5]}]}}
 SCORE = {"rows": {"data": [{"hour": 7, "celsius": 11.9}, {"hour": 13, "celsius": 21.3}]}}
 DATASET = {"columns": {"data": _TABLE}}
 ALIAS = {"promote": {"version": 1}}

@@ -22,6 +22,8 @@ from kernelwright.service.store.fits import FitRecord, State
 
 router = APIRouter(prefix="/v1/fits", tags=["fits"])
 
+_LAST_CHANCE = 2.0
+"""Seconds that a stopping server still waits, so that a quick fit gets its answer."""
 _CANCELLED = Failure("cancelled", "The fit was cancelled while this request waited for it.")
 
 
@@ -56,6 +58,28 @@ def _described(service: Service, record: FitRecord) -> Fit:
     return fit
 
 
+async def _hung_up(request: Request) -> None:
+    while (await request.receive())["type"] != "http.disconnect":
+        pass
+
+
+async def _awaited(request: Request, service: Service, fit_id: str, seconds: float) -> FitRecord:
+    """The wait is cut short if the client goes, or the server stops. The fit goes on either way."""
+    ending = asyncio.create_task(service.waiting.record(fit_id, seconds))
+    tasks: list[asyncio.Task[object]] = [
+        ending,
+        *map(asyncio.create_task, [_hung_up(request), service.stopping.wait()]),
+    ]
+    try:
+        await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+        if not ending.done():
+            await asyncio.wait([ending], timeout=_LAST_CHANCE)
+        return ending.result() if ending.done() else await service.waiting.record(fit_id, 0)
+    finally:
+        for task in tasks:
+            task.cancel()
+
+
 @router.post(
     "",
     status_code=201,
@@ -67,10 +91,11 @@ def _described(service: Service, record: FitRecord) -> Fit:
 )
 async def create_fit(request: Request, query: Annotated[WaitQuery, Query()], service: Parts) -> Response:
     """Fit, tune and cross-validate a model, and store it as the next version of `model`."""
-    body = await read_body(request, service.settings)
+    body = await read_body(request)
     fit_id = await (asyncio.to_thread if len(body) < MIB // 4 else service.pool.run)(submit, service, body)
     del body  # It may be large, and the wait long.
-    record = await service.waiting.record(fit_id, query.wait)
+    service.pool.release()
+    record = await _awaited(request, service, fit_id, query.wait)
     if query.wait and record.state in ("failed", "cancelled"):
         return problem(record.error or _CANCELLED, fit=fit_id)
     status = 201 if query.wait and record.state == "succeeded" else 202
@@ -86,9 +111,9 @@ async def list_fits(query: Annotated[FitsQuery, Query()], service: Parts) -> Res
 
 
 @router.get("/{id}", response_model=Fit, responses=problem_responses(404))
-async def get_fit(fit_id: IdPath, query: Annotated[FollowQuery, Query()], service: Parts) -> Response:
+async def get_fit(fit_id: IdPath, request: Request, query: Annotated[FollowQuery, Query()], service: Parts) -> Response:
     """A fit's state and progress, and its result or error."""
-    return reply(_described(service, await service.waiting.record(fit_id, query.wait)))
+    return reply(_described(service, await _awaited(request, service, fit_id, query.wait)))
 
 
 @router.get("/{id}/cv", response_model=CvReport, responses=problem_responses(404, 409))

@@ -125,7 +125,7 @@ def _move_alias(service: Service, name: str, alias: str, body: bytes) -> int:
 )
 async def set_alias(name: NamePath, alias: AliasPath, request: Request, service: Parts) -> Response:
     """Point an alias at a version, to promote it or to roll back. The version must load."""
-    body = await read_body(request, service.settings)
+    body = await read_body(request)
     number = await asyncio.to_thread(_move_alias, service, model_name(name), alias_name(alias), body)
     service.serving.changed()
     return reply(Alias(model=name, alias=alias, version=number))

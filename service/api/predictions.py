@@ -1,5 +1,6 @@
 """/v1/models/{ref}/predict and /score"""
 
+import json
 import re
 from dataclasses import dataclass
 from functools import lru_cache
@@ -8,7 +9,6 @@ from typing import Literal
 import numpy as np
 from fastapi import APIRouter, Request, Response
 from pydantic import Field
-from starlette.types import ASGIApp, Receive, Scope, Send
 
 from kernelwright.core.errors import BudgetError, InputError
 from kernelwright.core.model import Model, Prediction
@@ -19,20 +19,21 @@ from kernelwright.service.api import examples
 from kernelwright.service.api.bodies import PredictRequest, ScoreRequest
 from kernelwright.service.api.documentation import RefPath, documented_body
 from kernelwright.service.api.problems import problem_responses
-from kernelwright.service.api.replies import Predictions, Score, reply
+from kernelwright.service.api.replies import ENCODER, Predictions, Score, reply
 from kernelwright.service.api.requests import Upload, parse_json, parse_options, read_upload, service_of
 from kernelwright.service.api.tables import file_table, is_dataset_id, model_table, rows_of
+from kernelwright.service.metrics import PREDICTED_ROWS
 from kernelwright.service.parts import Service
 from kernelwright.service.serving import Loaded
-from kernelwright.service.settings import Settings, variable
+from kernelwright.service.settings import variable
 from kernelwright.service.tables.files import ReadOptions
 
 router = APIRouter(prefix="/v1/models", tags=["predictions"])
 
 JSON, CSV, ARROW = "application/json", "text/csv", "application/vnd.apache.arrow.stream"
-_INLINE_BYTES, _INLINE_SECONDS = 16_384, 0.001
+INLINE_BYTES, _INLINE_SECONDS = 16_384, 0.001
 """A request within both is answered on the event loop: a thread would cost more than it does."""
-_PREDICT_PATH = re.compile(r"/v1/models/([^/]+)/predict")
+_MOST_NOTICES, _LONGEST_HEADER = 10, 3_500
 
 
 class PredictOptions(ReadOptions):
@@ -50,29 +51,29 @@ _NO_OPTIONS = PredictOptions()
 
 
 @dataclass(frozen=True)
-class _Question:
+class Question:
     table: Table
     interval: Interval | None
     slopes: bool
     notices: list[Notice] | None = None
 
 
-def _json_question(service: Service, model: Model, body: PredictRequest, options: PredictOptions) -> _Question:
+def _json_question(service: Service, model: Model, body: PredictRequest, options: PredictOptions) -> Question:
     if (interval := options.wanted_interval()) and body.interval:
         raise InputError("interval is in both the query and the body: give it once.")
     table = model_table(service, model, body.data, body.X, None)
-    return _Question(table, body.interval or interval, body.slopes or options.slopes)
+    return Question(table, body.interval or interval, body.slopes or options.slopes)
 
 
-def _question(service: Service, model: Model, upload: Upload, options: PredictOptions) -> _Question:
+def _question(service: Service, model: Model, upload: Upload, options: PredictOptions) -> Question:
     if upload.is_json:
         return _json_question(service, model, parse_json(upload.content, PredictRequest, service.settings), options)
     read = file_table(service.settings, upload.content, options)
-    return _Question(read.table, options.wanted_interval(), options.slopes, read.notices)
+    return Question(read.table, options.wanted_interval(), options.slopes, read.notices)
 
 
-def _check_time(settings: Settings, model: Model, rows: int) -> None:
-    if (seconds := model.seconds(rows) / settings.cores) > (limit := settings.predict_time_limit):
+def _check_time(service: Service, model: Model, rows: int) -> None:
+    if (seconds := model.seconds(rows) / service.pool.cores) > (limit := service.settings.predict_time_limit):
         raise BudgetError(
             f"Predicting {rows:,} rows would take about {seconds:,.3g} s, and the limit is {limit:g} s "
             f"({variable('predict_time_limit')}). Send them in smaller batches."
@@ -104,31 +105,39 @@ def _as_columns(found: Prediction) -> Table:
     return columns | {"flags": Categories(bits - 1, tuple(levels))}
 
 
-def _answer(settings: Settings, loaded: Loaded, question: _Question, media_type: str) -> Response:
-    _check_time(settings, loaded.model, rows_of(question.table))
-    found, version = loaded.model.predict(question.table, question.interval, question.slopes), loaded.version
-    if media_type != JSON:
-        from kernelwright.service.tables.writing import write_arrow, write_csv  # polars is slow to import.
-
-        content = (write_csv if media_type == CSV else write_arrow)(_as_columns(found))
-        return Response(content, 200, {"Kernelwright-Model": f"{version.name}@{version.number}"}, media_type)
-    # pydantic writes NaN as null.
-    answers = Predictions(
-        model=version.name,
-        version=version.number,
-        predictions=found.predictions.tolist(),
-        flags={flag: rows.tolist() for flag, rows in found.flags.items()},
-        lower=None if found.lower is None else found.lower.tolist(),
-        upper=None if found.upper is None else found.upper.tolist(),
-        slopes=None if found.slopes is None else {name: slopes.tolist() for name, slopes in found.slopes.items()},
-        notices=question.notices,
-    )
-    return reply(answers)
+def _notices_header(notices: list[Notice]) -> str:
+    """Proxies refuse a reply whose headers pass a few kB."""
+    shown = [{"code": notice.code, "detail": notice.detail[:250]} for notice in notices[:_MOST_NOTICES]]
+    while len(text := json.dumps(shown)) > _LONGEST_HEADER:
+        shown.pop()
+    return text
 
 
-def _is_quick(model: Model, question: _Question) -> bool:
+def predicted(service: Service, model: Model, question: Question) -> Prediction:
+    _check_time(service, model, rows := rows_of(question.table))
+    found = model.predict(question.table, question.interval, question.slopes)
+    PREDICTED_ROWS.inc(rows)
+    return found
+
+
+def is_quick(model: Model, question: Question) -> bool:
     passes = 1 + question.slopes * len(model.features)
     return question.interval is None and passes * model.seconds(rows_of(question.table)) <= _INLINE_SECONDS
+
+
+def _answer(service: Service, loaded: Loaded, question: Question, media_type: str) -> Response:
+    found, version = predicted(service, loaded.model, question), loaded.version
+    if media_type == JSON:
+        # `Predictions`, written without pydantic, which would check each number. NaN is written as null.
+        fields = {"model": version.name, "version": version.number, **vars(found), "notices": question.notices}
+        given = {name: value for name, value in fields.items() if value is not None}
+        return Response(ENCODER.encode(given), media_type=JSON)
+    from kernelwright.service.tables.writing import write_arrow, write_csv  # polars is slow to import.
+
+    headers = {"Kernelwright-Model": f"{version.name}@{version.number}"}
+    if question.notices:
+        headers["Kernelwright-Notices"] = _notices_header(question.notices)
+    return Response((write_csv if media_type == CSV else write_arrow)(_as_columns(found)), 200, headers, media_type)
 
 
 @router.post(
@@ -141,32 +150,18 @@ async def predict(ref: RefPath, request: Request) -> Response:
     """Predict rows sent as JSON or as a file. `Accept` may ask for CSV or Arrow."""
     service = service_of(request)
     settings, media_type = service.settings, _preferred(request.headers.get("accept", JSON))
-    upload = await read_upload(request, settings)
+    upload = await read_upload(request)
     options = parse_options(upload.options, PredictOptions) if upload.options else _NO_OPTIONS
     loaded = await service.serving.get(ref)
     model, question = loaded.model, None
-    if upload.is_json and len(upload.content) <= _INLINE_BYTES:
+    if upload.is_json and len(upload.content) <= INLINE_BYTES:
         body = parse_json(upload.content, PredictRequest, settings)
         question = None if is_dataset_id(body.data) else _json_question(service, model, body, options)
-        if question and media_type == JSON and _is_quick(model, question):
-            return _answer(settings, loaded, question, media_type)
+        if question and media_type == JSON and is_quick(model, question):
+            return _answer(service, loaded, question, media_type)
     return await service.pool.run(
-        lambda: _answer(settings, loaded, question or _question(service, model, upload, options), media_type)
+        lambda: _answer(service, loaded, question or _question(service, model, upload, options), media_type)
     )
-
-
-@dataclass(frozen=True)
-class PredictShortcut:
-    """Middleware that calls `predict` directly. FastAPI's routing would cost more than a small prediction does."""
-
-    app: ASGIApp
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] == "http" and scope["method"] == "POST" and (path := _PREDICT_PATH.fullmatch(scope["path"])):
-            response = await predict(path[1], Request(scope, receive))
-            await response(scope, receive, send)
-        else:
-            await self.app(scope, receive, send)
 
 
 def _score(service: Service, loaded: Loaded, upload: Upload) -> Score:
@@ -177,7 +172,7 @@ def _score(service: Service, loaded: Loaded, upload: Upload) -> Score:
     else:
         read = file_table(service.settings, upload.content, options)
         table, notices = read.table, read.notices
-    _check_time(service.settings, loaded.model, rows_of(table))
+    _check_time(service, loaded.model, rows_of(table))
     metrics = loaded.model.score(table)
     return Score(model=loaded.version.name, version=loaded.version.number, notices=notices, **vars(metrics))
 
@@ -191,5 +186,5 @@ def _score(service: Service, loaded: Loaded, upload: Upload) -> Score:
 async def score(ref: RefPath, request: Request) -> Response:
     """Measure a model's error on labelled rows, sent as JSON or as a file."""
     service = service_of(request)
-    upload = await read_upload(request, service.settings)
+    upload = await read_upload(request)
     return reply(await service.pool.run(_score, service, await service.serving.get(ref), upload))

@@ -1,18 +1,23 @@
-"""/healthz and /readyz, which need no key."""
+"""/healthz and /readyz, which need no key, and /metrics."""
 
+from contextlib import suppress
 from typing import Literal
 
 from fastapi import APIRouter
+from fastapi.responses import PlainTextResponse, Response
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from pydantic import BaseModel
 
 from kernelwright.service.api.problems import problem_responses
 from kernelwright.service.api.requests import Parts
+from kernelwright.service.errors import Unavailable
+from kernelwright.service.metrics import exposition
 
-router = APIRouter(tags=["probes"])
+router = APIRouter(tags=["operations"])
 
 
 class Health(BaseModel):
-    status: Literal["ok"]
+    status: Literal["ok", "degraded"]
 
 
 @router.get("/healthz")
@@ -21,8 +26,19 @@ async def healthz() -> Health:
     return Health(status="ok")
 
 
-@router.get("/readyz", responses=problem_responses(503))
-def readyz(service: Parts) -> Health:
-    """The catalogue answers too. The server starts to listen only once its workers are warm."""
-    service.store.models.generation()
-    return Health(status="ok")
+@router.get("/readyz")
+async def readyz(service: Parts) -> Health:
+    """The server listens only once its workers are warm. It is `degraded` while the catalogue is away.
+
+    That is still a 200, since loaded models go on predicting, and all replicas would be taken out at once.
+    """
+    return Health(status="ok" if service.serving.catalogue_up else "degraded")
+
+
+@router.get("/metrics", response_class=PlainTextResponse, responses=problem_responses(401, 403))
+def metrics(service: Parts) -> Response:
+    """Prometheus metrics, summed over the server's processes."""
+    fits = None
+    with suppress(Unavailable):
+        fits = service.store.fits.counts() if service.serving.catalogue_up else None
+    return Response(exposition(fits), media_type=CONTENT_TYPE_PLAIN_0_0_4)

@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Mapping
-from dataclasses import dataclass
 from http import HTTPStatus
 from typing import Any
 
@@ -10,8 +9,7 @@ from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
-from starlette.responses import Response
-from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from starlette.responses import JSONResponse, Response
 
 from kernelwright.core.errors import quoted
 from kernelwright.service.api.validation import FieldError, InvalidFields, parameter_errors
@@ -26,6 +24,7 @@ STATUSES = {
     "forbidden": 403,
     "not_found": 404,
     "method_not_allowed": 405,
+    "timed_out": 408,
     "conflict": 409,
     "cancelled": 409,
     "body_too_large": 413,
@@ -94,38 +93,27 @@ def problem_responses(*statuses: int) -> dict[int | str, dict[str, Any]]:
     return {status: {"description": f"{TITLES[status]}: {codes[status]}", "content": content} for status in statuses}
 
 
+def _failure(request: Request, error: Exception) -> Failure:
+    if isinstance(error, HTTPException):
+        code = "method_not_allowed" if error.status_code == 405 else "not_found"
+        route = f"{request.method} {quoted(request.scope['path'])}"
+        return Failure(code, f"There is no route {route}. /docs lists the routes.")
+    if isinstance(error, ClientDisconnect):
+        return Failure("malformed", "The connection closed before the body was complete.")
+    if (failure := failure_of(error)) is INTERNAL:
+        log.error("A request met a fault", exc_info=error)
+    elif STATUSES.get(failure.code, 500) >= 500:
+        log.warning("%s", failure.detail)
+    return failure
+
+
 async def answer_error(request: Request, error: Exception) -> Response:
     if isinstance(error, RequestValidationError):
         error = InvalidFields(parameter_errors(error.errors()))
-    if isinstance(error, HTTPException):
-        route = f"{request.method} {quoted(request.scope['path'])}"
-        code = "method_not_allowed" if error.status_code == 405 else "not_found"
-        return problem(Failure(code, f"There is no route {route}. /docs lists the routes."), headers=error.headers)
-    if isinstance(error, ClientDisconnect):
-        return problem(Failure("malformed", "The connection closed before the body was complete."))
-    if (failure := failure_of(error)) is INTERNAL:
-        log.error("%s %r met a fault", request.method, request.scope["path"], exc_info=error)
-    return problem(failure, error.errors if isinstance(error, InvalidFields) else None)
-
-
-@dataclass(frozen=True)
-class Problems:
-    """Middleware that answers any error with a problem document."""
-
-    app: ASGIApp
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        answering = scope["type"] != "http"
-
-        async def noting_send(message: Message) -> None:
-            nonlocal answering
-            answering = True
-            await send(message)
-
-        try:
-            await self.app(scope, receive, noting_send)
-        except Exception as error:
-            if answering:
-                raise
-            response = await answer_error(Request(scope), error)
-            await response(scope, receive, send)
+    failure, headers = _failure(request, error), error.headers if isinstance(error, HTTPException) else None
+    if request.scope["path"].split("/")[1:2] != ["v2"]:
+        return problem(failure, error.errors if isinstance(error, InvalidFields) else None, headers=headers)
+    # The Open Inference Protocol has its own form of error, and 400 for any bad request.
+    status = STATUSES.get(failure.code, 500)
+    document = {"error": failure.detail[:_LONGEST_DETAIL]}
+    return JSONResponse(document, 400 if status == 422 else status, headers or _HEADERS.get(status))

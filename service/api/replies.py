@@ -5,6 +5,8 @@ from dataclasses import field
 from datetime import datetime
 from typing import Annotated, Generic, TypeVar
 
+import msgspec
+import numpy as np
 from fastapi import Query
 from pydantic import BaseModel, ConfigDict, Field
 from pydantic.dataclasses import dataclass
@@ -21,6 +23,7 @@ Item = TypeVar("Item")
 Record = TypeVar("Record")
 
 DOCUMENTED = ConfigDict(use_attribute_docstrings=True)
+ENCODER = msgspec.json.Encoder(enc_hook=np.ndarray.tolist)
 
 
 def reply(content: object, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:

@@ -1,5 +1,7 @@
 """Reading a request: its body within the limits, then JSON validated once, or a file."""
 
+import asyncio
+import io
 from collections.abc import AsyncGenerator, Mapping
 from dataclasses import dataclass
 from functools import cache
@@ -11,10 +13,12 @@ from msgspec import Raw
 from pydantic import BaseModel, ByteSize, TypeAdapter, ValidationError
 from pydantic_core import from_json
 from starlette.formparsers import MultiPartException, MultiPartParser
+from starlette.requests import ClientDisconnect
+from starlette.types import Message
 
 from kernelwright.core.errors import BudgetError, InputError, quoted
 from kernelwright.service.api.validation import InvalidFields, body_errors, parameter_errors
-from kernelwright.service.errors import BodyTooLarge, Malformed
+from kernelwright.service.errors import BodyTooLarge, Malformed, TimedOut
 from kernelwright.service.parts import Service
 from kernelwright.service.settings import MIB, Settings, variable
 from kernelwright.service.tables.json_tables import opening
@@ -47,17 +51,35 @@ def adapter(schema: type[Any]) -> TypeAdapter[Any]:
     return TypeAdapter(schema)
 
 
-async def read_body(request: Request, settings: Settings) -> bytes:
-    chunks, size, declared = [], 0, int(request.headers.get("content-length", 0))
-    if declared <= settings.max_body:
-        async for chunk in request.stream():
-            chunks.append(chunk)
-            if (size := size + len(chunk)) > settings.max_body:
-                break
-    if max(size, declared) > settings.max_body:
+def _check_size(size: int, settings: Settings) -> None:
+    if size > settings.max_body:
         limit = f"{ByteSize(settings.max_body).human_readable()} ({variable('max_body')})"
         raise BodyTooLarge(f"The body is larger than the limit of {limit}.")
-    return b"".join(chunks)
+
+
+async def _next_part(request: Request, settings: Settings) -> Message:
+    try:
+        async with asyncio.timeout(settings.body_timeout):
+            return await request.receive()
+    except TimeoutError:
+        limit = f"{settings.body_timeout:g} s ({variable('body_timeout')})"
+        raise TimedOut(f"The body stopped arriving for longer than the limit of {limit}.") from None
+
+
+async def read_body(request: Request) -> bytes:
+    service = service_of(request)
+    settings, parts = service.settings, io.BytesIO()  # It grows in place, and gives up its bytes without a copy.
+    _check_size(int(request.headers.get("content-length", 0)), settings)
+    message = await request.receive()
+    while message["type"] == "http.request":
+        parts.write(message.get("body", b""))
+        _check_size(size := parts.tell(), settings)
+        if size > MIB:
+            service.pool.hold(size)
+        if not message.get("more_body"):
+            return parts.getvalue()
+        message = await _next_part(request, settings)
+    raise ClientDisconnect
 
 
 @dataclass(frozen=True)
@@ -70,9 +92,9 @@ class Upload:
     """The query's parameters, and a form's fields."""
 
 
-async def read_upload(request: Request, settings: Settings) -> Upload:
+async def read_upload(request: Request) -> Upload:
     """curl calls any body a form unless it is told otherwise, so the content decides what it is."""
-    content = await read_body(request, settings)
+    content = await read_body(request)
     options = dict(request.query_params) if request.scope["query_string"] else {}
     if looks_like_json(content):
         return Upload(content, True, options)

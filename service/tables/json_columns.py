@@ -2,28 +2,60 @@
 
 import re
 from collections import Counter
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
 import msgspec
 import numpy as np
 from msgspec import Raw
 
+from kernelwright.core.arrays import Array
 from kernelwright.core.errors import InputError, quoted
 from kernelwright.core.table import Categories, Column, Dates, label
 
 _NUMBERS = msgspec.json.Decoder(list[float | None])
+_SHAPED_NUMBERS = msgspec.json.Decoder(list[float | list[float | None] | None])
+_BLOCK_BYTES = 2**17
+_COMMA, _NESTED = re.compile(b","), re.compile(rb"\[\s*\[")
+_NOT_MARKS = bytes(set(range(256)) - set(b"[],"))
 _CELLS = msgspec.json.Decoder(list[float | str | bool | None])
 _DATE = re.compile(r"\d{4}-\d\d(-\d\d([T ]\d\d:\d\d.*)?)?")
 _EPOCH, _MICROSECOND = datetime(1970, 1, 1, tzinfo=UTC), timedelta(microseconds=1)
 _NOT_A_TIME = np.iinfo(np.int64).min
 
 
+def _flat_numbers(text: memoryview) -> Array:
+    """Of a list's inside. A block at a time, so that few Python floats are alive at once, and other threads can run."""
+    blocks, start = [], 0
+    while start < len(text):
+        comma = _COMMA.search(text, start + _BLOCK_BYTES)
+        end = comma.start() if comma else len(text)
+        blocks.append(np.array(_NUMBERS.decode(b"[%b]" % text[start:end]), dtype=np.float64))
+        start = end + 1
+    return np.concatenate(blocks)
+
+
+def read_numbers(values: Raw | bytes) -> Array | None:
+    """A list of numbers and nulls, or a list of such lists that are all as long. None if the JSON is anything else."""
+    text = memoryview(values)
+    with suppress(ValueError):
+        if len(text) <= _BLOCK_BYTES:
+            return np.array(_SHAPED_NUMBERS.decode(values), dtype=np.float64)
+        if not _NESTED.match(text):
+            return _flat_numbers(text[1:-1])
+        whole = bytes(text)
+        marks = whole.translate(None, _NOT_MARKS)
+        row = marks[1 : marks.index(b"]") + 1]
+        rows = len(marks) // (len(row) + 1)
+        if row.count(b"[") == 1 and marks == b"[%b%b]" % ((row + b",") * (rows - 1), row):
+            return _flat_numbers(memoryview(whole.translate(None, b"[]"))).reshape(rows, len(row) - 1)
+    return None
+
+
 def read_column(values: Raw | bytes, as_labels: bool = False) -> Column:
     """The InputError's message continues a sentence that starts with the column's name."""
-    try:
-        return np.array(_NUMBERS.decode(values), dtype=np.float64)
-    except msgspec.ValidationError:
-        pass
+    if (numbers := read_numbers(values)) is not None and numbers.ndim == 1:
+        return numbers
     try:
         cells = _CELLS.decode(values)
     except msgspec.ValidationError as error:

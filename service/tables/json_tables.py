@@ -7,20 +7,22 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import chain
 
 import msgspec
+import numpy as np
 from msgspec import Raw
 
+from kernelwright.core.arrays import Array
 from kernelwright.core.errors import InputError, listed, quoted
 from kernelwright.core.table import Column
 from kernelwright.service.settings import Settings
-from kernelwright.service.tables.json_columns import read_column
+from kernelwright.service.tables.json_columns import read_column, read_numbers
 from kernelwright.service.tables.json_text import FIELDS
 
 _ENTRIES = msgspec.json.Decoder(list[Raw])
 _NULL = Raw(b"null")
 _BLOCK = 4096
 
-Texts = Mapping[str, Raw | bytes]
-"""Each column as the text of a JSON list."""
+Texts = Mapping[str, Raw | bytes | Array]
+"""Each column as the text of a JSON list, or as numbers that have been read already."""
 
 
 def opening(text: Raw | bytes) -> str:
@@ -37,14 +39,7 @@ class JsonTable(Mapping[str, Column]):
         self._columns: dict[str, Column | str] = {}
         first = next(iter(texts))
         for name, text in texts.items():
-            if opening(text) != "[":
-                raise InputError(f"{role}: the column {quoted(name)} must be a list, with one value for each row.")
-            try:
-                self._columns[name] = column = read_column(text, name in labels)
-                rows = len(column)
-            except InputError as fault:
-                self._columns[name] = f"{role}: the column {quoted(name)} {fault}"
-                rows = len(_ENTRIES.decode(text))
+            rows = self._add(name, text, role, name in labels)
             if name is first:
                 self.rows = rows
                 settings.check_table(rows, len(texts))
@@ -53,6 +48,17 @@ class JsonTable(Mapping[str, Column]):
                 raise InputError(f"{role}: {lengths}. All columns must be as long, with null for a missing value.")
         if not self.rows:
             raise InputError(f"{role} has no rows. Give at least one.")
+
+    def _add(self, name: str, text: Raw | bytes | Array, role: str, as_labels: bool) -> int:
+        """Gives the column's length."""
+        if not isinstance(text, np.ndarray) and opening(text) != "[":
+            raise InputError(f"{role}: the column {quoted(name)} must be a list, with one value for each row.")
+        try:
+            self._columns[name] = column = text if isinstance(text, np.ndarray) else read_column(text, as_labels)
+        except InputError as fault:
+            self._columns[name] = f"{role}: the column {quoted(name)} {fault}"
+            return len(_ENTRIES.decode(text))
+        return len(column)
 
     def __getitem__(self, name: str) -> Column:
         if isinstance(column := self._columns[name], str):
@@ -96,8 +102,18 @@ def table_texts(table: Raw, role: str, settings: Settings) -> Texts:
     return {name: _joined(columns.pop(name)) for name in list(columns)}
 
 
-def matrix_texts(matrix: Raw, names: Sequence[str] | None, settings: Settings) -> dict[str, Raw | bytes]:
+def _numbered(count: int) -> list[str]:
+    return [f"x{position}" for position in range(count)]
+
+
+def matrix_texts(matrix: Raw, names: Sequence[str] | None, settings: Settings) -> dict[str, Raw | bytes | Array]:
     """From `X`: rows in the order of `names`, or a flat list for one feature. Without names they are x0, x1, ..."""
+    numbers = read_numbers(matrix) if opening(matrix) == "[" else None
+    if numbers is not None and numbers.size:
+        by_feature = numbers.reshape(len(numbers), -1).T
+        if names is None or len(names) == len(by_feature):
+            settings.check_table(len(numbers), len(by_feature))
+            return dict(zip(names or _numbered(len(by_feature)), by_feature, strict=True))
     rows = _ENTRIES.decode(matrix) if opening(matrix) == "[" else []
     if not rows:
         raise InputError("X must be a list of rows, such as [[1, 2], [3, 4]], or a flat list for one feature.")
@@ -105,7 +121,7 @@ def matrix_texts(matrix: Raw, names: Sequence[str] | None, settings: Settings) -
     width = 1 if flat else len(_ENTRIES.decode(rows[0]))
     settings.check_table(len(rows), width)
     if names is None:
-        names = [f"x{position}" for position in range(max(width, 1))]
+        names = _numbered(max(width, 1))
     expected = f"a list of {len(names)} value(s), for {listed(names)}"
     if flat:
         if len(names) > 1:

@@ -12,6 +12,8 @@ from kernelwright.service.settings import Settings
 
 _BOM = b"\xef\xbb\xbf"
 _OPENING = re.compile(rb'(?:\xef\xbb\xbf)?\s*(?:\{|\[\s*[\[\]{"\d-])')
+_HEADING = re.compile(rb"(?:\xef\xbb\xbf)?(?:\[[^\[\]{\n]{0,200}\]|\{[^{}:\n]{0,200}\})\s*\S")
+"""The first cell of a CSV file, such as `[1] length` or `{id}`: it closes, and the text goes on."""
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{},'))
 _COMMA, _QUOTE, _LIST, _OBJECT = b',"[{'
 _STEP = np.zeros(256, dtype=np.int8)
@@ -23,14 +25,14 @@ FIELDS = msgspec.json.Decoder(dict[str, Raw])
 
 
 def looks_like_json(body: bytes) -> bool:
-    return _OPENING.match(body) is not None
+    return _OPENING.match(body) is not None and _HEADING.match(body) is None
 
 
-def split_fields(body: bytes, settings: Settings) -> dict[str, Raw]:
-    """The fields of a JSON object, each still as text."""
+def split_fields(body: bytes, settings: Settings, flat_tables: bool = False) -> dict[str, Raw]:
+    """The fields of a JSON object, each still as text. With `flat_tables`, one list may hold a whole table."""
     body = body.removeprefix(_BOM)
     if len(body) > _SMALL or body.count(b"[") + body.count(b"{") > settings.max_nesting:
-        _check_shape(body, settings)
+        _check_shape(body, settings, flat_tables)
     try:
         if not body.isascii():
             body.decode()  # msgspec looks at the encoding only of the strings that it builds.
@@ -43,7 +45,7 @@ def split_fields(body: bytes, settings: Settings) -> dict[str, Raw]:
         raise Malformed(_explain(body, str(error))) from None
 
 
-def _check_shape(body: bytes, settings: Settings) -> None:
+def _check_shape(body: bytes, settings: Settings, flat_tables: bool) -> None:
     """Works on the skeleton of brackets and commas outside strings."""
     if b"\\" in body:
         body = body.replace(b"\\\\", b"").replace(b'\\"', b"")
@@ -65,7 +67,8 @@ def _check_shape(body: bytes, settings: Settings) -> None:
         level = marks[(depths == depth) & (steps >= 0)]
         starts = np.flatnonzero(level != _COMMA)
         entries = np.diff(starts, append=len(level))
-        settings.check_limit("max_rows", entries[level[starts] == _LIST].max(initial=0), "A list has {} rows")
+        if not flat_tables:
+            settings.check_limit("max_rows", entries[level[starts] == _LIST].max(initial=0), "A list has {} rows")
         settings.check_limit("max_columns", entries[level[starts] == _OBJECT].max(initial=0), "A table has {} columns")
 
 

@@ -1,0 +1,229 @@
+"""/v2: the Open Inference Protocol (KServe v2) over REST, with Triton's binary tensors."""
+
+import asyncio
+from contextlib import suppress
+from importlib.metadata import version as installed
+from typing import Annotated, Any, Literal
+
+import msgspec
+import numpy as np
+from fastapi import APIRouter, Request, Response
+from msgspec import Meta, Struct
+from pydantic import BaseModel
+
+from kernelwright.core.errors import InputError, unknown_name
+from kernelwright.core.spec import Interval
+from kernelwright.service.api import examples
+from kernelwright.service.api.documentation import NamePath, VersionPath, documented_body
+from kernelwright.service.api.predictions import INLINE_BYTES, Question, is_quick, predicted
+from kernelwright.service.api.replies import ENCODER
+from kernelwright.service.api.requests import Parts, read_body, service_of
+from kernelwright.service.api.tensors import InputTensor, input_table, output_tensor
+from kernelwright.service.errors import Malformed, Unavailable
+from kernelwright.service.parts import Service
+from kernelwright.service.serving import Loaded
+from kernelwright.service.tables.json_text import split_fields
+
+_JSON_LENGTH = "Inference-Header-Content-Length"
+_FLAGS = ("extrapolated", "empty_window", "missing_input", "unseen_category")
+_MOST_VERSIONS = 1_000
+
+
+class OutputParameters(Struct, frozen=True):
+    binary_data: bool | None = None
+
+
+class WantedOutput(Struct):
+    name: str
+    parameters: OutputParameters = OutputParameters()
+
+
+class InferenceParameters(Struct, frozen=True):
+    """`interval` adds the outputs `lower` and `upper`."""
+
+    binary_data_output: bool = False
+    interval: Literal["confidence", "prediction"] | None = None
+    level: float = Interval.level
+
+
+class InferenceRequest(Struct):
+    inputs: Annotated[list[InputTensor], Meta(min_length=1)]
+    outputs: list[WantedOutput] | None = None
+    parameters: InferenceParameters | None = None
+    id: Annotated[str, Meta(max_length=1_000)] | None = None
+
+
+class TensorMetadata(BaseModel):
+    name: str
+    datatype: str
+    shape: list[int]
+
+
+class OutputTensor(TensorMetadata):
+    data: list[float | bool | None] | None = None
+    parameters: dict[str, int] | None = None
+
+
+class InferenceResponse(BaseModel):
+    model_name: str
+    model_version: str
+    id: str | None = None
+    outputs: list[OutputTensor]
+
+
+class ServerMetadata(BaseModel):
+    name: str
+    version: str
+    extensions: list[str]
+
+
+class ModelMetadata(BaseModel):
+    name: str
+    versions: list[str]
+    platform: str
+    inputs: list[TensorMetadata]
+    outputs: list[TensorMetadata]
+
+
+class ServerHealth(BaseModel):
+    live: bool = True
+    ready: bool = True
+
+
+class ModelReadiness(BaseModel):
+    name: str
+    ready: bool
+
+
+class InferenceError(BaseModel):
+    error: str
+
+
+router = APIRouter(
+    prefix="/v2",
+    tags=["open inference protocol"],
+    responses={status: {"model": InferenceError, "description": "The cause."} for status in ("4XX", "5XX")},
+)
+_REQUEST = msgspec.json.Decoder(InferenceRequest)
+_INFER: dict[str, Any] = {
+    "response_model": InferenceResponse,
+    "responses": {200: {"content": {"application/octet-stream": {}}}},
+    "openapi_extra": documented_body(InferenceRequest, examples.INFER),
+}
+
+
+@router.get("")
+async def server_metadata() -> ServerMetadata:
+    """The server's name, version and extensions."""
+    return ServerMetadata(name="kernelwright", version=installed("kernelwright"), extensions=["binary_tensor_data"])
+
+
+@router.get("/health/live")
+async def server_live() -> ServerHealth:
+    """As `/healthz`."""
+    return ServerHealth()
+
+
+@router.get("/health/ready")
+async def server_ready() -> ServerHealth:
+    """As `/readyz`."""
+    return ServerHealth()
+
+
+@router.get("/models/{name}")
+async def model_metadata(name: NamePath, service: Parts) -> ModelMetadata:
+    """The newest version's inputs and outputs."""
+    loaded = await service.serving.get(name)
+    name, features, versions = loaded.version.name, loaded.model.features, [loaded.version]
+    with suppress(Unavailable):
+        if service.serving.catalogue_up:
+            versions = await asyncio.to_thread(service.store.models.versions, name, None, _MOST_VERSIONS)
+    if all(feature.type == "number" for feature in features):
+        inputs = [TensorMetadata(name="X", datatype="FP64", shape=[-1, len(features)])]
+    else:
+        datatypes = {feature.name: "FP64" if feature.type == "number" else "BYTES" for feature in features}
+        inputs = [TensorMetadata(name=column, datatype=datatypes[column], shape=[-1]) for column in datatypes]
+    outputs = {"predictions": "FP64"} | dict.fromkeys(_FLAGS, "BOOL")
+    return ModelMetadata(
+        name=name,
+        versions=[str(version.number) for version in reversed(versions)],
+        platform="kernelwright",
+        inputs=inputs,
+        outputs=[TensorMetadata(name=output, datatype=outputs[output], shape=[-1]) for output in outputs],
+    )
+
+
+@router.get("/models/{name}/versions/{version}")
+async def version_metadata(name: NamePath, version: VersionPath, service: Parts) -> ModelMetadata:
+    """A version's inputs and outputs."""
+    return await model_metadata(f"{name}@{version}", service)
+
+
+@router.get("/models/{name}/ready")
+async def model_ready(name: NamePath, service: Parts) -> ModelReadiness:
+    """Loads the newest version."""
+    return ModelReadiness(name=(await service.serving.get(name)).version.name, ready=True)
+
+
+@router.get("/models/{name}/versions/{version}/ready")
+async def version_ready(name: NamePath, version: VersionPath, service: Parts) -> ModelReadiness:
+    """Loads a version."""
+    return await model_ready(f"{name}@{version}", service)
+
+
+def _parsed(service: Service, loaded: Loaded, body: bytes, length: str) -> tuple[InferenceRequest, Question]:
+    if not (length.isdecimal() and len(length) < 20 and (end := int(length)) <= len(body)):
+        raise Malformed(f"{_JSON_LENGTH} must be the length of the JSON at the start of the body, in bytes.")
+    split_fields(text := body[:end], service.settings, flat_tables=True)
+    try:
+        asked = _REQUEST.decode(text)
+    except msgspec.DecodeError as error:
+        raise InputError(f"This is not an inference request: {str(error)[-300:]}.") from None
+    table = input_table(asked.inputs, memoryview(body)[end:], loaded.model.features, service.settings)
+    wishes = asked.parameters
+    interval = Interval(kind=wishes.interval, level=wishes.level) if wishes and wishes.interval else None
+    return asked, Question(table, interval, slopes=False)
+
+
+def _answer(service: Service, loaded: Loaded, asked: InferenceRequest, question: Question) -> Response:
+    found = predicted(service, loaded.model, question)
+    outputs: dict[str, Any] = {"predictions": found.predictions}
+    if question.interval:
+        outputs |= {"lower": found.lower, "upper": found.upper}
+    for flag in _FLAGS:
+        outputs[flag] = np.zeros(len(found.predictions), dtype=bool)
+        if flag in found.flags:
+            outputs[flag][found.flags[flag]] = True
+    by_default = asked.parameters is not None and asked.parameters.binary_data_output
+    wanted = {output.name: output.parameters.binary_data for output in asked.outputs or ()} or dict.fromkeys(outputs)
+    if unknown := wanted.keys() - outputs.keys():
+        raise unknown_name("The output", min(unknown), outputs)
+    tensors = [output_tensor(name, outputs[name], by_default if own is None else own) for name, own in wanted.items()]
+    identity = {"model_name": loaded.version.name, "model_version": str(loaded.version.number)}
+    if asked.id is not None:
+        identity["id"] = asked.id
+    text = ENCODER.encode({**identity, "outputs": [entry for entry, _ in tensors]})
+    if binary := b"".join(payload for _, payload in tensors):
+        return Response(text + binary, 200, {_JSON_LENGTH: str(len(text))}, "application/octet-stream")
+    return Response(text, media_type="application/json")
+
+
+@router.post("/models/{name}/infer", **_INFER)
+async def infer(name: NamePath, request: Request) -> Response:
+    """Predict from the newest version: one matrix with a column for each feature, or a tensor for each column."""
+    if request.headers.get("content-encoding", "identity") != "identity":
+        raise Malformed("A compressed body is not accepted. Send it without Content-Encoding.")
+    service, body = service_of(request), await read_body(request)
+    loaded, length = await service.serving.get(name), request.headers.get(_JSON_LENGTH, str(len(body)))
+    if len(body) > INLINE_BYTES:
+        return await service.pool.run(lambda: _answer(service, loaded, *_parsed(service, loaded, body, length)))
+    asked, question = _parsed(service, loaded, body, length)
+    if is_quick(loaded.model, question):
+        return _answer(service, loaded, asked, question)
+    return await service.pool.run(_answer, service, loaded, asked, question)
+
+
+@router.post("/models/{name}/versions/{version}/infer", **_INFER)
+async def infer_version(name: NamePath, version: VersionPath, request: Request) -> Response:
+    """Predict from a version."""
+    return await infer(f"{name}@{version}", request)

@@ -1,0 +1,67 @@
+"""What every request gets: an id, a problem document if it raises, a measurement and a line in the log."""
+
+import logging
+import re
+from dataclasses import dataclass
+from random import getrandbits
+from time import perf_counter
+
+from opentelemetry import trace
+from starlette.requests import Request
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from kernelwright.service.api.guard import PROBES
+from kernelwright.service.api.problems import answer_error
+from kernelwright.service.logs import request_fields
+from kernelwright.service.metrics import request_ended
+
+log = logging.getLogger("kernelwright.requests")
+
+_REQUEST_ID = re.compile(rb"[\w.:=/+-]{1,128}")
+_POLLED = PROBES | {"/metrics"}
+
+
+def _ids(scope: Scope) -> dict[str, str]:
+    offered = dict(scope["headers"]).get(b"x-request-id")
+    ids = {"request_id": offered.decode() if offered and _REQUEST_ID.fullmatch(offered) else f"{getrandbits(96):024x}"}
+    if trace_id := trace.get_current_span().get_span_context().trace_id:
+        ids["trace_id"] = trace.format_trace_id(trace_id)
+    return ids
+
+
+def _record(scope: Scope, status: int, seconds: float) -> None:
+    """Neither the query, the headers nor the body is logged: they may hold keys or data."""
+    method, path = scope["method"], scope["path"]
+    request_ended(method, scope["route"].path if "route" in scope else "other", status, seconds)
+    if status >= 400 or path not in _POLLED:
+        fields = {"method": method, "path": path[:300], "status": status, "ms": round(seconds * 1e3, 2)}
+        log.log(logging.WARNING if status >= 500 else logging.INFO, "request", extra=fields)
+
+
+@dataclass(frozen=True)
+class Observer:
+    app: ASGIApp
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self.app(scope, receive, send)
+        started, status, ids = perf_counter(), 0, _ids(scope)
+
+        async def labelled_send(message: Message) -> None:
+            nonlocal status
+            if message["type"] == "http.response.start":
+                status = message["status"]
+                message["headers"] = [*message["headers"], (b"x-request-id", ids["request_id"].encode())]
+            await send(message)
+
+        token = request_fields.set(ids)
+        try:
+            await self.app(scope, receive, labelled_send)
+        except Exception as error:
+            if status:
+                raise
+            response = await answer_error(Request(scope), error)
+            await response(scope, receive, labelled_send)
+        finally:
+            _record(scope, status or 500, perf_counter() - started)
+            request_fields.reset(token)
