@@ -32,20 +32,22 @@ from kernelwright.service.serving import Serving
 from kernelwright.service.settings import Settings
 from kernelwright.service.store.store import open_store
 
+_LAST_CHANCE = 2.0
+"""Seconds that a stopping server still waits for fits, so that a quick one gets its answer."""
 
-def _stop_signal() -> asyncio.Event:
+
+def _end_waits_on_stop(waiting: Waiting) -> None:
     """ASGI tells of a shutdown only after the last request has ended, so this listens beside the server's handlers."""
-    stopping, loop = asyncio.Event(), asyncio.get_running_loop()
+    loop = asyncio.get_running_loop()
     handlers = {int(number): signal.getsignal(number) for number in (signal.SIGTERM, signal.SIGINT)}
 
     def hear(number: int, frame: FrameType | None) -> None:
-        loop.call_soon_threadsafe(stopping.set)
+        loop.call_soon_threadsafe(loop.call_later, _LAST_CHANCE, waiting.close)
         if callable(handler := handlers[number]):
             handler(number, frame)
 
     for number in handlers:
         signal.signal(number, hear)
-    return stopping
 
 
 @asynccontextmanager
@@ -58,11 +60,12 @@ async def _running(settings: Settings, epoch: c_int64, _: FastAPI) -> AsyncItera
         serving = Serving(store.models, settings.model_cache // settings.workers, epoch)
         stack.callback(asyncio.create_task(serving.follow_catalogue()).cancel)
         waiting = Waiting(store.fits)
-        runner = Runner(store.fits, settings, on_end=waiting.notify)
+        runner = Runner(store, settings, on_end=waiting.notify)
         stack.push_async_callback(asyncio.to_thread, runner.stop)
         await asyncio.to_thread(runner.start)
+        _end_waits_on_stop(waiting)
         gc.freeze()  # A full collection would walk every module, and hold up all requests meanwhile.
-        yield {"service": Service(settings, access, store, serving, pool, runner, waiting, _stop_signal())}
+        yield {"service": Service(settings, access, store, serving, pool, runner, waiting)}
 
 
 def create_app(settings: Settings, epoch: c_int64 | None = None) -> FastAPI:

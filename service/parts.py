@@ -1,6 +1,5 @@
 """The running service, as the routes see it."""
 
-import asyncio
 from dataclasses import dataclass
 
 from kernelwright.service.access import Access
@@ -21,5 +20,3 @@ class Service:
     pool: Pool
     runner: Runner
     waiting: Waiting
-    stopping: asyncio.Event
-    """Set once the server has been told to stop, and is finishing the requests in hand."""

@@ -55,11 +55,14 @@ class Pool:
             memory=self._memory // 5,
             time_limit=settings.predict_time_limit,
         )
-        with using(runtime):
-            context = copy_context()
+
+        def work() -> Result:
+            with using(runtime):
+                return function(*arguments)
+
         self._pending += 1
         try:
-            return await asyncio.wrap_future(self._threads.submit(context.run, function, *arguments))
+            return await asyncio.wrap_future(self._threads.submit(copy_context().run, work))
         finally:
             self._pending -= 1
 

@@ -6,10 +6,10 @@ from fastapi import APIRouter, Request, Response
 
 from kernelwright.service.api import examples
 from kernelwright.service.api.bodies import DatasetRequest
-from kernelwright.service.api.documentation import IdPath, documented_body
+from kernelwright.service.api.documentation import IdPath, RetryKey, documented_body
 from kernelwright.service.api.problems import problem_responses
 from kernelwright.service.api.replies import Dataset, Page, Paged, reply
-from kernelwright.service.api.requests import Parts, Upload, adapter, parse_json, parse_options, read_upload
+from kernelwright.service.api.requests import Parts, Upload, adapter, parse_json, parse_options, read_upload, retry_of
 from kernelwright.service.api.tables import file_table
 from kernelwright.service.parts import Service
 from kernelwright.service.store import datasets
@@ -29,14 +29,17 @@ def _described(dataset: datasets.Dataset) -> Dataset:
     return described
 
 
-def _add(service: Service, upload: Upload) -> datasets.Dataset:
+def _add(service: Service, upload: Upload, key: str | None) -> datasets.Dataset:
+    if (retry := retry_of(key, upload.content, upload.options)) and (first := service.store.datasets.find(retry)):
+        return first
     settings, options = service.settings, parse_options(upload.options, ReadOptions)
     if upload.is_json:
         texts = table_texts(parse_json(upload.content, DatasetRequest, settings).data, "data", settings)
         read = FileTable(JsonTable(texts, "data", settings), [])
     else:
         read = file_table(settings, upload.content, options)
-    return service.store.datasets.add(read.table, SUMMARY.dump_json(summarise(read.table, read.notices)).decode())
+    summary = SUMMARY.dump_json(summarise(read.table, read.notices)).decode()
+    return service.store.datasets.add(read.table, summary, retry)
 
 
 @router.post(
@@ -46,9 +49,9 @@ def _add(service: Service, upload: Upload) -> datasets.Dataset:
     responses=problem_responses(400, 413, 429),
     openapi_extra=documented_body(DatasetRequest, examples.DATASET, ReadOptions),
 )
-async def create_dataset(request: Request, service: Parts) -> Response:
+async def create_dataset(request: Request, service: Parts, key: RetryKey = None) -> Response:
     """Store a table, sent as JSON or as a file, to use in many requests."""
-    dataset = await service.pool.run(_add, service, await read_upload(request))
+    dataset = await service.pool.run(_add, service, await read_upload(request), key)
     return reply(_described(dataset), 201, {"Location": f"/v1/datasets/{dataset.id}"})
 
 

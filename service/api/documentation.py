@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import Annotated, Any
 
 import msgspec
-from fastapi import FastAPI, Path
+from fastapi import FastAPI, Header, Path
 from fastapi.openapi.utils import get_openapi
 from pydantic import BaseModel, TypeAdapter
 
@@ -25,6 +25,8 @@ RefPath = Annotated[str, Path(description=_REF_MEANS, openapi_examples=_EXAMPLE)
 NamePath = Annotated[str, Path(description="A model's name.", openapi_examples=_EXAMPLE)]
 VersionPath = Annotated[str, Path(description="A number or an alias.", openapi_examples={"example": {"value": "1"}})]
 IdPath = Annotated[str, Path(alias="id", pattern="^[0-9A-Za-z_-]+$")]
+_RETRY_MEANS = "A name of your own for this request. Sent again with it, the request gets what it made the first time."
+RetryKey = Annotated[str | None, Header(alias="Idempotency-Key", max_length=255, description=_RETRY_MEANS)]
 
 
 def documented_body(schema: type, samples: Mapping[str, object], file_options: type[BaseModel] | None = None) -> Json:

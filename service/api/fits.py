@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from kernelwright.core.report import CvReport
 from kernelwright.service.api import examples
 from kernelwright.service.api.bodies import FitRequest, ModelName
-from kernelwright.service.api.documentation import IdPath, documented_body
+from kernelwright.service.api.documentation import IdPath, RetryKey, documented_body
 from kernelwright.service.api.problems import problem, problem_responses
 from kernelwright.service.api.replies import Fit, Page, PageQuery, reply
 from kernelwright.service.api.requests import Parts, adapter, read_body
@@ -22,8 +22,6 @@ from kernelwright.service.store.fits import FitRecord, State
 
 router = APIRouter(prefix="/v1/fits", tags=["fits"])
 
-_LAST_CHANCE = 2.0
-"""Seconds that a stopping server still waits, so that a quick fit gets its answer."""
 _CANCELLED = Failure("cancelled", "The fit was cancelled while this request waited for it.")
 
 
@@ -64,20 +62,15 @@ async def _hung_up(request: Request) -> None:
 
 
 async def _awaited(request: Request, service: Service, fit_id: str, seconds: float) -> FitRecord:
-    """The wait is cut short if the client goes, or the server stops. The fit goes on either way."""
+    """The wait is cut short if the client goes. The fit goes on."""
     ending = asyncio.create_task(service.waiting.record(fit_id, seconds))
-    tasks: list[asyncio.Task[object]] = [
-        ending,
-        *map(asyncio.create_task, [_hung_up(request), service.stopping.wait()]),
-    ]
+    leaving = asyncio.create_task(_hung_up(request))
     try:
-        await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-        if not ending.done():
-            await asyncio.wait([ending], timeout=_LAST_CHANCE)
+        await asyncio.wait([ending, leaving], return_when=asyncio.FIRST_COMPLETED)
         return ending.result() if ending.done() else await service.waiting.record(fit_id, 0)
     finally:
-        for task in tasks:
-            task.cancel()
+        ending.cancel()
+        leaving.cancel()
 
 
 @router.post(
@@ -86,13 +79,15 @@ async def _awaited(request: Request, service: Service, fit_id: str, seconds: flo
     response_model=Fit,
     response_description="The fit has succeeded.",
     responses={202: {"model": Fit, "description": "The fit goes on, at `Location`."}}
-    | problem_responses(400, 409, 413, 429),
+    | problem_responses(400, 404, 409, 413, 429),
     openapi_extra=documented_body(FitRequest, examples.FIT),
 )
-async def create_fit(request: Request, query: Annotated[WaitQuery, Query()], service: Parts) -> Response:
+async def create_fit(
+    request: Request, query: Annotated[WaitQuery, Query()], service: Parts, key: RetryKey = None
+) -> Response:
     """Fit, tune and cross-validate a model, and store it as the next version of `model`."""
     body = await read_body(request)
-    fit_id = await (asyncio.to_thread if len(body) < MIB // 4 else service.pool.run)(submit, service, body)
+    fit_id = await (asyncio.to_thread if len(body) < MIB // 4 else service.pool.run)(submit, service, body, key)
     del body  # It may be large, and the wait long.
     service.pool.release()
     record = await _awaited(request, service, fit_id, query.wait)

@@ -2,9 +2,10 @@
 
 import asyncio
 import io
-from collections.abc import AsyncGenerator, Mapping
+from collections.abc import AsyncGenerator, Callable, Mapping
 from dataclasses import dataclass
 from functools import cache
+from hashlib import sha256
 from typing import Annotated, Any, TypeVar
 
 import msgspec
@@ -21,6 +22,7 @@ from kernelwright.service.api.validation import InvalidFields, body_errors, para
 from kernelwright.service.errors import BodyTooLarge, Malformed, TimedOut
 from kernelwright.service.parts import Service
 from kernelwright.service.settings import MIB, Settings, variable
+from kernelwright.service.store.retries import Retry
 from kernelwright.service.tables.json_tables import opening
 from kernelwright.service.tables.json_text import FIELDS, looks_like_json, split_fields
 
@@ -46,9 +48,16 @@ async def _service(request: Request) -> Service:
 Parts = Annotated[Service, Depends(_service)]
 
 
-@cache
-def adapter(schema: type[Any]) -> TypeAdapter[Any]:
-    return TypeAdapter(schema)
+adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
+
+
+def retry_of(key: str | None, content: bytes, options: Mapping[str, str] | None = None) -> Retry | None:
+    """A request is the same if its content and options are. A form's boundary, or the seconds to wait, may differ."""
+    if not key:
+        return None
+    digest = sha256(msgspec.json.encode(options, order="sorted"))
+    digest.update(content)
+    return Retry(key, digest.hexdigest())
 
 
 def _check_size(size: int, settings: Settings) -> None:

@@ -8,15 +8,13 @@ from kernelwright.core.runtime import using
 from kernelwright.core.spec import FitSpec
 from kernelwright.core.table import Table
 from kernelwright.service.api.bodies import FitRequest
-from kernelwright.service.api.requests import parse_json
+from kernelwright.service.api.requests import parse_json, retry_of
 from kernelwright.service.api.tables import find_table, training_table
 from kernelwright.service.jobs.orders import fit_runtime
 from kernelwright.service.parts import Service
 from kernelwright.service.settings import MIB
-from kernelwright.service.store.blobs import Blob
 from kernelwright.service.store.datasets import Dataset
-from kernelwright.service.store.job import Job, Role
-from kernelwright.service.store.table_files import put_table
+from kernelwright.service.store.job import Role
 from kernelwright.service.tables.json_tables import JsonTable, opening
 from kernelwright.service.tables.json_text import FIELDS
 from kernelwright.service.tables.summary import SUMMARY
@@ -27,8 +25,10 @@ _MOST_CHECKED = 2 * MIB
 """Larger tables are checked by the worker alone, which has the time and the memory for it."""
 
 
-def submit(service: Service, body: bytes) -> str:
+def submit(service: Service, body: bytes, key: str | None) -> str:
     """Queue a fit, and give its id. Blocks."""
+    if (retry := retry_of(key, body)) and (first := service.store.fits.find(retry)):
+        return first
     request = parse_json(body, FitRequest, service.settings)
     spec, sources = request.spec, _sources(service, request)
     used = _used_columns(service, spec, sources["data"])
@@ -36,10 +36,10 @@ def submit(service: Service, body: bytes) -> str:
         tables = {role: _table(service, source) for role, source in sources.items()}
         with using(fit_runtime(service.settings)):
             check(tables["data"], spec, test=tables.get("test"), holdout=tables.get("holdout"))
-    inline = {role: _kept(source, used) for role, source in sources.items() if isinstance(source, JsonTable)}
-    blobs: dict[Role, Blob] = {role: source.blob for role, source in sources.items() if isinstance(source, Dataset)}
-    blobs |= {role: put_table(service.store.blobs, "inputs", table) for role, table in inline.items()}
-    fit_id = service.store.fits.add(request.model, Job(spec, blobs))
+    kept = {
+        role: source.blob if isinstance(source, Dataset) else _kept(source, used) for role, source in sources.items()
+    }
+    fit_id = service.store.fits.submit(request.model, spec, kept, retry)
     service.runner.wake()
     return fit_id
 
@@ -73,7 +73,7 @@ def _table(service: Service, source: Source) -> Table:
 def _used_columns(service: Service, spec: FitSpec, data: Source) -> set[str]:
     table = SUMMARY.validate_json(data.summary).preview if isinstance(data, Dataset) else data
     names = dict.fromkeys(table, ())
-    roles = {"target": spec.target, "weights": spec.weights, "cv.column": spec.cv and spec.cv.column}
+    roles = {"target": spec.target, "weights": spec.weights, "cv.column": spec.cv.column if spec.cv else None}
     others = {find_name(names, name, role) for role, name in roles.items() if name is not None}
     features = names.keys() - others if spec.features is None else spec.features
     service.settings.check_limit("max_features", len(features), "The fit has {} features")

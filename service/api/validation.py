@@ -51,10 +51,10 @@ def body_errors(errors: Sequence[ErrorDetails], document: object, schema: type) 
 
 
 def parameter_errors(errors: Sequence[ErrorDetails], known: Sequence[str] = ()) -> list[FieldError]:
-    """For the query and the path."""
+    """For the query, the path and the headers."""
     by_name: dict[str, FieldError] = {}
     for error in errors:
-        name = next((str(part)[:60] for part in error["loc"] if part not in ("query", "path")), "query")
+        name = next((str(part)[:60] for part in error["loc"] if part not in ("query", "path", "header")), "query")
         if error["type"] not in _UNKNOWN:
             detail = f"{name}: {_message(error)}"
         elif known:
@@ -79,7 +79,7 @@ def _findings(errors: list[tuple[Location, ErrorDetails]], value: object, path: 
     members = []
     for key, within in inner.items():
         if (isinstance(value, dict) and key in value) or (isinstance(value, list) and isinstance(key, int)):
-            found += _findings(within, value[key], (*path, key))
+            found += _findings(within, value[key], (*path, key))  # type: ignore[index]
         else:
             members.append(_findings(within, value, path))
     return found + _meant(members, path) if members else found
@@ -149,7 +149,7 @@ def _dataclasses(hint: object) -> Iterator[type]:
 def _field_names(schema: type) -> dict[str, list[str]]:
     """The fields of each class in a schema, under whatever may stand for the class in an error's location."""
     own = [field.name for field in fields(schema)]
-    names = {}
+    names: dict[str, list[str]] = {}
     for name, hint in get_type_hints(schema).items():
         for nested in _dataclasses(hint):
             names |= _field_names(nested)

@@ -1,9 +1,11 @@
 """One JSON list as a column of numbers, dates or categories."""
 
 import re
+import struct
 from collections import Counter
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
+from itertools import count
 
 import msgspec
 import numpy as np
@@ -15,11 +17,14 @@ from kernelwright.core.table import Categories, Column, Dates, label
 
 _NUMBERS = msgspec.json.Decoder(list[float | None])
 _SHAPED_NUMBERS = msgspec.json.Decoder(list[float | list[float | None] | None])
-_BLOCK_BYTES = 2**17
+_SHORT_BYTES, _BLOCK_BYTES = 2**12, 2**17
 _COMMA, _NESTED = re.compile(b","), re.compile(rb"\[\s*\[")
 _NOT_MARKS = bytes(set(range(256)) - set(b"[],"))
+_TEXTS = msgspec.json.Decoder(list[str | None])
 _CELLS = msgspec.json.Decoder(list[float | str | bool | None])
 _DATE = re.compile(r"\d{4}-\d\d(-\d\d([T ]\d\d:\d\d.*)?)?")
+_ZEROS = str.maketrans("123456789", "0" * 9)
+_PLAIN_SHAPES = [re.compile(rf"0000-00(-00([T ]00:00(:00(\.0{{1,6}})?)?{zone})?)?") for zone in ("", "Z")]
 _EPOCH, _MICROSECOND = datetime(1970, 1, 1, tzinfo=UTC), timedelta(microseconds=1)
 _NOT_A_TIME = np.iinfo(np.int64).min
 
@@ -30,7 +35,11 @@ def _flat_numbers(text: memoryview) -> Array:
     while start < len(text):
         comma = _COMMA.search(text, start + _BLOCK_BYTES)
         end = comma.start() if comma else len(text)
-        blocks.append(np.array(_NUMBERS.decode(b"[%b]" % text[start:end]), dtype=np.float64))
+        numbers = _NUMBERS.decode(b"".join([b"[", text[start:end], b"]"]))
+        try:
+            blocks.append(np.frombuffer(struct.pack(f"{len(numbers)}d", *numbers)))  # A third of np.array's time.
+        except struct.error:
+            blocks.append(np.array(numbers, dtype=np.float64))  # Null is NaN.
         start = end + 1
     return np.concatenate(blocks)
 
@@ -39,7 +48,7 @@ def read_numbers(values: Raw | bytes) -> Array | None:
     """A list of numbers and nulls, or a list of such lists that are all as long. None if the JSON is anything else."""
     text = memoryview(values)
     with suppress(ValueError):
-        if len(text) <= _BLOCK_BYTES:
+        if len(text) <= _SHORT_BYTES:
             return np.array(_SHAPED_NUMBERS.decode(values), dtype=np.float64)
         if not _NESTED.match(text):
             return _flat_numbers(text[1:-1])
@@ -57,6 +66,21 @@ def read_column(values: Raw | bytes, as_labels: bool = False) -> Column:
     if (numbers := read_numbers(values)) is not None and numbers.ndim == 1:
         return numbers
     try:
+        cells = _TEXTS.decode(values)
+    except msgspec.ValidationError:
+        cells = _as_texts(values)
+    if not as_labels and (plain := _plain_dates(cells)) is not None:
+        return plain
+    levels = tuple(filter(None, dict.fromkeys(cells)))
+    codes: dict[str | None, int] = {None: -1, "": -1, **dict(zip(levels, count()))}
+    column = Categories(np.fromiter(map(codes.__getitem__, cells), np.int32, len(cells)), levels)
+    dates = None if as_labels else _dates(column)
+    return column if dates is None else dates
+
+
+def _as_texts(values: Raw | bytes) -> list[str | None]:
+    """true and "true" are one label."""
+    try:
         cells = _CELLS.decode(values)
     except msgspec.ValidationError as error:
         row = re.findall(r"\$\[(\d+)\]", str(error))[-1]
@@ -64,13 +88,7 @@ def read_column(values: Raw | bytes, as_labels: bool = False) -> Column:
         raise InputError(f"holds {found} in row {row}. A cell is a finite number, text, true, false or null.") from None
     if float in set(map(type, cells)):
         raise _mixture(cells)
-    codes: dict[float | str | bool | None, int] = {None: -1, "": -1}
-    rows = np.array([codes.setdefault(cell, len(codes) - 2) for cell in cells], dtype=np.int32)
-    texts = [label(cell) for cell, code in codes.items() if code >= 0 and cell is not None]
-    levels = {text: code for code, text in enumerate(dict.fromkeys(texts))}  # true and "true" are one label.
-    column = Categories(np.array([*map(levels.get, texts), -1], dtype=np.int32)[rows], tuple(levels))
-    dates = None if as_labels else _dates(column)
-    return column if dates is None else dates
+    return [None if cell is None else label(cell) for cell in cells]
 
 
 def _mixture(cells: list[float | str | bool | None]) -> InputError:
@@ -85,6 +103,21 @@ def _mixture(cells: list[float | str | bool | None]) -> InputError:
         f"holds {shown} in row {row}, among {'text' if odd else 'numbers'}. "
         "A column is all numbers or all text, with null for a missing value."
     )
+
+
+def _plain_dates(cells: list[str | None]) -> Dates | None:
+    """The quick way, for ISO dates that are all without a zone or all in UTC. None for anything else."""
+    if not _DATE.fullmatch(next(filter(None, cells), "")):
+        return None
+    text = "\n".join([cell or "" for cell in cells])
+    shapes = set(text.translate(_ZEROS).split("\n")) - {""}
+    if not any(all(map(pattern.fullmatch, shapes)) for pattern in _PLAIN_SHAPES) or "0000-" in text:
+        return None
+    try:
+        dates = np.array(text.replace("Z", "").split("\n"), dtype="datetime64[us]")
+    except ValueError:
+        return None
+    return dates if len(dates) == len(cells) else None
 
 
 def _moment(text: str) -> datetime | None:

@@ -51,10 +51,13 @@ class JsonTable(Mapping[str, Column]):
 
     def _add(self, name: str, text: Raw | bytes | Array, role: str, as_labels: bool) -> int:
         """Gives the column's length."""
-        if not isinstance(text, np.ndarray) and opening(text) != "[":
+        if isinstance(text, np.ndarray):
+            self._columns[name] = text
+            return len(text)
+        if opening(text) != "[":
             raise InputError(f"{role}: the column {quoted(name)} must be a list, with one value for each row.")
         try:
-            self._columns[name] = column = text if isinstance(text, np.ndarray) else read_column(text, as_labels)
+            self._columns[name] = column = read_column(text, as_labels)
         except InputError as fault:
             self._columns[name] = f"{role}: the column {quoted(name)} {fault}"
             return len(_ENTRIES.decode(text))

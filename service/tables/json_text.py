@@ -3,21 +3,17 @@
 import re
 
 import msgspec
-import numpy as np
 from msgspec import Raw
 
 from kernelwright.core.errors import InputError, quoted
 from kernelwright.service.errors import Malformed
 from kernelwright.service.settings import Settings
+from kernelwright.service.tables.json_shape import check_shape
 
 _BOM = b"\xef\xbb\xbf"
 _OPENING = re.compile(rb'(?:\xef\xbb\xbf)?\s*(?:\{|\[\s*[\[\]{"\d-])')
 _HEADING = re.compile(rb"(?:\xef\xbb\xbf)?(?:\[[^\[\]{\n]{0,200}\]|\{[^{}:\n]{0,200}\})\s*\S")
 """The first cell of a CSV file, such as `[1] length` or `{id}`: it closes, and the text goes on."""
-_NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{},'))
-_COMMA, _QUOTE, _LIST, _OBJECT = b',"[{'
-_STEP = np.zeros(256, dtype=np.int8)
-_STEP[list(b"[{")], _STEP[list(b"]}")] = 1, -1
 _SMALL = 2**20
 """Bytes that cannot cost much memory, whatever they hold."""
 
@@ -32,7 +28,7 @@ def split_fields(body: bytes, settings: Settings, flat_tables: bool = False) -> 
     """The fields of a JSON object, each still as text. With `flat_tables`, one list may hold a whole table."""
     body = body.removeprefix(_BOM)
     if len(body) > _SMALL or body.count(b"[") + body.count(b"{") > settings.max_nesting:
-        _check_shape(body, settings, flat_tables)
+        check_shape(body, settings, flat_tables, depth_only=len(body) <= _SMALL)
     try:
         if not body.isascii():
             body.decode()  # msgspec looks at the encoding only of the strings that it builds.
@@ -43,33 +39,6 @@ def split_fields(body: bytes, settings: Settings, flat_tables: bool = False) -> 
         raise InputError('The body must be a JSON object, such as {"data": {"x": [1, 2]}}.') from None
     except msgspec.DecodeError as error:
         raise Malformed(_explain(body, str(error))) from None
-
-
-def _check_shape(body: bytes, settings: Settings, flat_tables: bool) -> None:
-    """Works on the skeleton of brackets and commas outside strings."""
-    if b"\\" in body:
-        body = body.replace(b"\\\\", b"").replace(b'\\"', b"")
-    marks = np.frombuffer(body.translate(None, _NOT_STRUCTURE), dtype=np.uint8)
-    quotes = marks == _QUOTE
-    marks = marks[~(quotes | np.logical_xor.accumulate(quotes))]
-    if len(body) > _SMALL:
-        settings.check_limit("max_cells", int(np.count_nonzero(marks == _COMMA)), "The body has over {} values")
-    steps = _STEP[marks]
-    # A byte is enough: the depth passes any limit, which is at most 100, before it wraps.
-    depths = np.cumsum(steps, dtype=np.int8)
-    deepest = int(depths.max(initial=0))
-    settings.check_limit("max_nesting", deepest, "The body's nesting is at least {} deep")
-    if len(body) <= _SMALL:
-        return
-    openings = int(np.count_nonzero(steps > 0))
-    settings.check_limit("max_rows", openings // 4, "The body has lists or objects for over {} rows")
-    for depth in range(1, deepest + 1):
-        level = marks[(depths == depth) & (steps >= 0)]
-        starts = np.flatnonzero(level != _COMMA)
-        entries = np.diff(starts, append=len(level))
-        if not flat_tables:
-            settings.check_limit("max_rows", entries[level[starts] == _LIST].max(initial=0), "A list has {} rows")
-        settings.check_limit("max_columns", entries[level[starts] == _OBJECT].max(initial=0), "A table has {} columns")
 
 
 def _explain(body: bytes, complaint: str) -> str:
