@@ -14,6 +14,7 @@ class Order:
     model_key: str | None
     """Where to put the model, if it is to be kept."""
     threads: int
+    """Its share of the cores, until the server sends another number."""
 
 
 Outcome = Product | Failure
@@ -23,11 +24,11 @@ Message = float | Outcome
 _INTERPRETER = 128 * MIB
 
 
-def fit_runtime(settings: Settings, threads: int = 1) -> Runtime:
+def fit_runtime(settings: Settings) -> Runtime:
     """The planner gets less than the limit at which a worker is stopped: the tables and Python need room too."""
     planned = (settings.fit_memory - _INTERPRETER) * 2 // 3
     return Runtime(
-        threads=threads,
+        threads=settings.cores,
         memory=max(planned, 16 * MIB),
         time_budget=min(settings.fit_time_budget, settings.fit_time_limit),
         time_limit=settings.fit_time_limit,

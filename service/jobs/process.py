@@ -31,7 +31,8 @@ class WorkerProcess:
                 env=os.environ | {"OPENBLAS_NUM_THREADS": str(settings.cores)},
             )
         self._usage = psutil.Process(self._process.pid)
-        self.send(settings.model_copy(update={"api_keys": ()}))
+        self._threads = 0
+        self._send(settings)
 
     @property
     def alive(self) -> bool:
@@ -39,12 +40,23 @@ class WorkerProcess:
 
     @property
     def memory(self) -> int:
+        """Resident bytes."""
         try:
-            return self._usage.memory_info().rss
+            return self._usage.memory_info().rss if self.alive else 0
         except psutil.NoSuchProcess:
             return 0
 
-    def send(self, message: Settings | Order) -> None:
+    def send(self, order: Order) -> None:
+        self._threads = order.threads
+        self._send(order)
+
+    def share(self, threads: int) -> None:
+        """Change the threads that the running fit may use."""
+        if threads != self._threads:
+            self._threads = threads
+            self._send(threads)
+
+    def _send(self, message: Settings | Order | int) -> None:
         with suppress(ConnectionError):  # `receive` tells of the death.
             self._connection.send(message)
 

@@ -1,46 +1,45 @@
 """Takes fits from the catalogue's queue and sees each through, in one thread and one worker process a slot."""
 
 import logging
+import math
 import threading
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
-from pydantic import ByteSize
-
+from kernelwright.service import metrics
 from kernelwright.service.errors import CannotStart, Failure, Unavailable
-from kernelwright.service.jobs.orders import Order, Outcome
+from kernelwright.service.jobs.orders import Outcome
 from kernelwright.service.jobs.presence import Presence
 from kernelwright.service.jobs.process import WorkerDied, WorkerProcess
-from kernelwright.service.settings import Settings, variable
-from kernelwright.service.store.blobs import new_key
-from kernelwright.service.store.fits import Claim, Fits
-from kernelwright.service.store.job import Product
+from kernelwright.service.jobs.supervision import Supervision
+from kernelwright.service.settings import Settings
+from kernelwright.service.store.queue import Claim
+from kernelwright.service.store.store import Store
 
 log = logging.getLogger(__name__)
 
-_WATCH_EVERY = 0.05
-"""Seconds between looks at a running fit's memory and time."""
-_RENEW_EVERY = 0.25
-"""Seconds between writes of its progress, which also find out about a cancel."""
-_LOOK_EVERY = 0.5
+_LOOK_EVERY = 0.25
 """Seconds between looks for fits that another process has queued or left."""
-_LESS_WORK = "Use fewer rows, features or candidates, or set `max_rank`."
+_PAUSE = 1.0
+"""Seconds to wait after a fault."""
+_TIDY_EVERY = 60.0
 
 
 class Runner:
-    def __init__(self, fits: Fits, settings: Settings, on_end: Callable[[str], None]) -> None:
+    def __init__(self, store: Store, settings: Settings, on_end: Callable[[str], None] = lambda _: None) -> None:
         """`on_end` hears a fit's id, from any thread, once its end is in the catalogue."""
-        self._fits, self._settings, self._on_end = fits, settings, on_end
-        self._presence = Presence(settings.data_dir / "owners")
-        self._work = threading.Semaphore(0)
+        self._store, self._settings, self._on_end = store, settings, on_end
+        self._presence = Presence(settings.data_dir)
         self._stopping = threading.Event()
-        self._running: set[str] = set()
+        self._supervision = Supervision(store.queue, settings, self._presence, self._stopping)
+        self._calls = threading.Semaphore(0)
         self._threads: list[threading.Thread] = []
 
     def start(self) -> None:
-        """Returns when the workers are warm."""
-        workers = [WorkerProcess(self._settings) for _ in range(self._settings.fit_workers)]
+        """Returns when the workers are warm. Server processes on one data folder share `fit_workers` between them."""
+        slots = math.ceil(self._settings.fit_workers / self._settings.workers)
+        workers = [WorkerProcess(self._settings) for _ in range(slots)]
         try:
             for worker in workers:
                 self._await_warm(worker)
@@ -49,106 +48,89 @@ class Runner:
                 worker.kill()
             raise CannotStart(f"A worker process could not start ({death}).") from None
         self._threads = [threading.Thread(target=self._slot, args=[worker], daemon=True) for worker in workers]
-        self._threads.append(threading.Thread(target=self._watch_queue, daemon=True))
+        for chore, every in (self._recover, _LOOK_EVERY), (self._tidy, min(_TIDY_EVERY, self._settings.fit_retention)):
+            self._threads.append(threading.Thread(target=self._repeat, args=[chore, every], daemon=True))
         for thread in self._threads:
             thread.start()
 
     def wake(self) -> None:
         """Say that a fit was queued."""
-        self._work.release()
+        self._calls.release()
 
     def stop(self) -> None:
         """Running fits go back to the queue."""
         self._stopping.set()
-        self._work.release(self._settings.fit_workers)
+        for _ in self._threads:
+            self.wake()
         for thread in self._threads:
             thread.join()
         self._presence.close()
 
+    @contextmanager
+    def _surviving(self) -> Iterator[None]:
+        """No fault ends a thread. A fit that one leaves running is taken up again when its lease runs out."""
+        try:
+            yield
+        except Unavailable as error:
+            log.warning("%s", error)
+            self._stopping.wait(_PAUSE)
+        except Exception:
+            log.exception("The runner of fits met a fault")
+            self._stopping.wait(_PAUSE)
+
+    def _repeat(self, chore: Callable[[], None], every: float) -> None:
+        while not self._stopping.is_set():
+            with self._surviving():
+                chore()
+            self._stopping.wait(max(every, _LOOK_EVERY))
+
+    def _recover(self) -> None:
+        with self._presence.departed() as owners:
+            self._store.queue.recover(owners)
+
+    def _tidy(self) -> None:
+        for batch in self._store.loose.sweep, self._store.fits.forget_old:
+            while batch() and not self._stopping.is_set():
+                pass
+
     def _await_warm(self, worker: WorkerProcess) -> None:
-        while worker.receive(_WATCH_EVERY) is None and not self._stopping.is_set():
+        while worker.receive(0.05) is None and not self._stopping.is_set():
             pass
 
-    def _watch_queue(self) -> None:
-        while not self._stopping.is_set():
-            try:
-                with self._presence.departed() as owners:
-                    self._fits.recover(owners)
-            except Unavailable as error:
-                log.warning("%s", error)
-            except Exception:
-                log.exception("Could not take up abandoned fits")
-            self._stopping.wait(_LOOK_EVERY)
-
     def _slot(self, worker: WorkerProcess) -> None:
+        queue, called = self._store.queue, False
         while not self._stopping.is_set():
-            try:
+            with self._surviving():
                 if not worker.alive:
                     worker.kill()
                     worker = WorkerProcess(self._settings)
                     self._await_warm(worker)
-                elif self._has_work() and worker.alive and (claim := self._fits.claim(self._presence.owner)):
+                elif (called or queue.any_waiting()) and (
+                    claim := queue.claim(self._presence.owner, self._presence.neighbours)
+                ):
+                    called = False
                     self._run(claim, worker)
-            except Exception:
-                # A fit left running is taken up again when its lease runs out.
-                log.exception("A fit slot met a fault")
-                self._stopping.wait(_LOOK_EVERY)
+                else:
+                    called = self._calls.acquire(timeout=_LOOK_EVERY)
         worker.kill()
 
-    def _has_work(self) -> bool:
-        called = (
-            self._work.acquire(blocking=False) or self._fits.any_queued() or self._work.acquire(timeout=_LOOK_EVERY)
-        )
-        return called and not self._stopping.is_set()
-
     def _run(self, claim: Claim, worker: WorkerProcess) -> None:
-        key = new_key("models") if claim.model else None
-        outcome = None
-        self._running.add(claim.id)
-        try:
-            worker.send(Order(claim.job, key, threads=max(1, self._settings.cores // len(self._running))))
-            outcome = self._follow(claim, worker)
-        finally:
-            self._running.discard(claim.id)
-            if outcome is None:
-                worker.kill()
-        published = isinstance(outcome, Product) and self._fits.succeed(claim, outcome)
-        if isinstance(outcome, Failure):
-            self._fits.fail(claim, outcome)
-        elif outcome is None:
-            self._fits.release(claim)
-        if key and not published:
-            self._fits.blobs.discard(key)
+        started = time.monotonic()
+        outcome = self._supervision.run(claim, worker)
+        self._record(claim, outcome)
         self._on_end(claim.id)
+        state = "stopped" if outcome is None else "failed" if isinstance(outcome, Failure) else "succeeded"
+        metrics.fit_ended(state, seconds := time.monotonic() - started)
+        code = {"code": outcome.code} if isinstance(outcome, Failure) else {}
+        log.info("A fit %s", state, extra={"fit": claim.id, "model": claim.model, "seconds": round(seconds, 3), **code})
+        if worker.memory > self._settings.fit_memory // 2:
+            worker.kill()  # What one fit has left behind must not count against the next.
 
-    def _follow(self, claim: Claim, worker: WorkerProcess) -> Outcome | None:
-        """None if the fit is no longer this slot's to finish."""
-        started = renewed = time.monotonic()
-        share = 0.0
-        while not self._stopping.is_set():
+    def _record(self, claim: Claim, outcome: Outcome | None) -> None:
+        """Finished work outlasts an outage of the catalogue."""
+        while True:
             try:
-                message = worker.receive(_WATCH_EVERY)
-            except WorkerDied as death:
-                detail = f"The fit's process died ({death}). The system may have run out of memory."
-                return Failure("worker_died", detail)
-            if isinstance(message, Product | Failure):
-                return message
-            share, now = message or share, time.monotonic()
-            if failure := self._past_limits(now - started, worker.memory):
-                worker.kill()
-                return failure
-            if now - renewed >= _RENEW_EVERY:
-                renewed = now
-                with suppress(Unavailable):  # The fit goes on: the catalogue may be back before it ends.
-                    if not self._fits.renew(claim, share):
-                        break
-        return None
-
-    def _past_limits(self, seconds: float, memory: int) -> Failure | None:
-        if seconds > self._settings.fit_time_limit:
-            limit = f"{self._settings.fit_time_limit:g} s ({variable('fit_time_limit')})"
-            return Failure("time_limit", f"The fit was stopped at the time limit of {limit}. {_LESS_WORK}")
-        if memory > self._settings.fit_memory:
-            limit = f"{ByteSize(self._settings.fit_memory).human_readable()} ({variable('fit_memory')})"
-            return Failure("memory_limit", f"The fit was stopped at the memory limit of {limit}. {_LESS_WORK}")
-        return None
+                return self._store.queue.finish(claim, outcome)
+            except Unavailable:
+                if self._stopping.wait(_PAUSE):
+                    raise

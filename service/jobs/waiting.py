@@ -4,10 +4,12 @@ import asyncio
 from collections import defaultdict
 from contextlib import suppress
 
+from kernelwright.service.errors import Unavailable
 from kernelwright.service.store.fits import FitRecord, Fits
 
 _LOOK_EVERY = 0.25
-"""Seconds between looks at the catalogue, for a fit that ends in another process."""
+"""Seconds between looks at the catalogue, for a fit that ends in another process. They start closer together."""
+_FIRST_LOOK = 0.02
 
 
 class Waiting:
@@ -15,6 +17,11 @@ class Waiting:
         self._fits = fits
         self._loop = asyncio.get_running_loop()
         self._waiters: defaultdict[str, set[asyncio.Event]] = defaultdict(set)
+        self._closed = False
+
+    def close(self) -> None:
+        """End every wait, so that a server that is stopping can tell its clients where to follow their fits."""
+        self._closed = True
 
     def notify(self, fit_id: str) -> None:
         """Say, from any thread, that a fit may have ended."""
@@ -26,17 +33,19 @@ class Waiting:
 
     async def record(self, fit_id: str, seconds: float) -> FitRecord:
         """The fit's record, as soon as it has ended or the seconds have passed."""
-        deadline, changed = self._loop.time() + seconds, asyncio.Event()
+        deadline, pause, changed = self._loop.time() + seconds, _FIRST_LOOK, asyncio.Event()
         self._waiters[fit_id].add(changed)
         try:
-            while True:
-                changed.clear()
-                record = await asyncio.to_thread(self._fits.get, fit_id)
-                if record.finished_at is not None or (left := deadline - self._loop.time()) <= 0:
-                    return record
+            record = await asyncio.to_thread(self._fits.get, fit_id)
+            while record.finished_at is None and not self._closed and (left := deadline - self._loop.time()) > 0:
                 with suppress(TimeoutError):
-                    async with asyncio.timeout(min(left, _LOOK_EVERY)):
+                    async with asyncio.timeout(min(left, pause)):
                         await changed.wait()
+                changed.clear()
+                pause = min(1.5 * pause, _LOOK_EVERY)
+                with suppress(Unavailable):  # The fit outlasts an outage, and so does the wait.
+                    record = await asyncio.to_thread(self._fits.get, fit_id)
+            return record
         finally:
             self._waiters[fit_id].discard(changed)
             if not self._waiters[fit_id]:

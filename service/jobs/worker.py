@@ -7,30 +7,34 @@ import signal
 import sys
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import AbstractContextManager, closing, nullcontext, suppress
 from dataclasses import replace
 from multiprocessing.connection import Connection
+from pathlib import Path
 
 import numpy as np
 from pydantic import TypeAdapter
 
 from kernelwright.core.errors import InputError
 from kernelwright.core.fitting import fit
+from kernelwright.core.model import Model
 from kernelwright.core.report import CvReport, FitReport
-from kernelwright.core.runtime import serial_blas, using
+from kernelwright.core.runtime import Cluster, serial_blas, using
 from kernelwright.core.spec import FitSpec, KernelRidge, NadarayaWatson
-from kernelwright.service.errors import Failure, ServiceError, failure_of
+from kernelwright.service.errors import Failure, ServiceError, Unavailable, failure_of
 from kernelwright.service.jobs.orders import Order, Outcome, fit_runtime
-from kernelwright.service.settings import Settings
-from kernelwright.service.store.blobs import Blobs
+from kernelwright.service.settings import Settings, variable
+from kernelwright.service.store.blobs import Blob, Blobs
 from kernelwright.service.store.job import Product
 from kernelwright.service.store.model_files import SIGNATURE, put_model, signature_of
+from kernelwright.service.store.storage import open_storage
 from kernelwright.service.store.table_files import get_table
 
 log = logging.getLogger("kernelwright.worker")
 
 _REPORT, _CV = TypeAdapter(FitReport), TypeAdapter(CvReport)
 _PROGRESS_EVERY = 0.1
+_STORE_EVERY = 1.0
 
 
 def _throttled(send: Callable[[float], None]) -> Callable[[float], None]:
@@ -47,14 +51,37 @@ def _throttled(send: Callable[[float], None]) -> Callable[[float], None]:
     return hear
 
 
+def _latest(parent: Connection, threads: int) -> Callable[[], int]:
+    """The share of the cores that the server last named."""
+
+    def share() -> int:
+        nonlocal threads
+        while parent.poll():
+            threads = parent.recv()
+        return threads
+
+    return share
+
+
+def _keep(blobs: Blobs, key: str, model: Model, worked: float) -> Blob:
+    """Storage that is away is waited for as long as fitting again would take."""
+    deadline = time.monotonic() + worked
+    while time.monotonic() + _STORE_EVERY < deadline:
+        with suppress(Unavailable):
+            return put_model(blobs, key, model)
+        time.sleep(_STORE_EVERY)
+    return put_model(blobs, key, model)
+
+
 def _produce(order: Order, blobs: Blobs) -> Product:
+    started = time.monotonic()
     tables = {role: get_table(blobs, blob, f"the {role} table") for role, blob in order.job.tables.items()}
     fitted = fit(tables["data"], order.job.spec, test=tables.get("test"), holdout=tables.get("holdout"))
     return Product(
         report=_REPORT.dump_json(fitted.report, exclude_defaults=True).decode(),
         cv=_CV.dump_json(fitted.cv, exclude_defaults=True) if fitted.cv else None,
         signature=SIGNATURE.dump_json(signature_of(fitted.model), exclude_defaults=True).decode(),
-        blob=put_model(blobs, order.model_key, fitted.model) if order.model_key else None,
+        blob=_keep(blobs, order.model_key, fitted.model, time.monotonic() - started) if order.model_key else None,
     )
 
 
@@ -89,16 +116,38 @@ def _die_with_parent() -> None:
     fcntl.fcntl(sys.stdin, fcntl.F_SETFL, os.O_ASYNC)
 
 
+def _cluster(settings: Settings) -> AbstractContextManager[Cluster | None]:
+    if settings.dask_scheduler is None:
+        return nullcontext()
+    try:
+        from kernelwright.service.jobs.cluster import Dask
+    except ImportError as error:
+        sys.exit(f"{variable('dask_scheduler')} needs the extra kernelwright[cluster]: {error}.")
+    return closing(Dask(settings.dask_scheduler))
+
+
+def _give_way() -> None:
+    """Predictions come first: for the cores, and when the system must end a process for lack of memory."""
+    os.nice(10)
+    with suppress(OSError):
+        Path("/proc/self/oom_score_adj").write_text("1000")
+
+
 def _serve(parent: Connection) -> None:
     settings: Settings = parent.recv()
-    blobs = Blobs(settings.data_dir)
-    _warm_up()
-    os.nice(5)  # Predictions come first.
+    blobs = Blobs(open_storage(settings))
+    with _cluster(settings):
+        _warm_up()
+    _give_way()
     parent.send(0.0)
     while True:
-        order: Order = parent.recv()
-        with using(replace(fit_runtime(settings, order.threads), progress=_throttled(parent.send))):
-            parent.send(_attempt(order, blobs))
+        if isinstance(order := parent.recv(), Order):  # Else it is a share for a fit that has ended.
+            share, progress = _latest(parent, order.threads), _throttled(parent.send)
+            with (
+                _cluster(settings) as cluster,
+                using(replace(fit_runtime(settings), share=share, progress=progress, cluster=cluster)),
+            ):
+                parent.send(_attempt(order, blobs))
 
 
 def main() -> None:

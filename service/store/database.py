@@ -1,56 +1,60 @@
-"""The connection to the catalogue. All that is particular to SQLite is here."""
+"""The catalogue's transactions and migrations, on any engine.
 
-import sqlite3
-import threading
+Writers take turns, on PostgreSQL as on SQLite: whatever one reads inside `write` stays true until it commits. That one
+rule is why version numbers, claims, retries and migrations have no races.
+"""
+
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, closing, contextmanager
-from pathlib import Path
+from contextlib import AbstractContextManager, contextmanager
 
-from sqlalchemy import URL, Connection, create_engine, event, inspect, text
-from sqlalchemy.exc import DatabaseError, OperationalError
+from sqlalchemy import Connection, Engine, exc, inspect, text
 
+from kernelwright.core.errors import InputError
 from kernelwright.service.errors import CannotStart, Unavailable
 from kernelwright.service.store.schema import REVISION
 
 
-def _configure(connection: sqlite3.Connection, _: object) -> None:
-    connection.isolation_level = None  # Transactions begin where `Database` says so.
-    connection.execute("PRAGMA synchronous = FULL")
-    connection.execute("PRAGMA foreign_keys = ON")
+class Database(ABC):
+    def __init__(self, engine: Engine, name: str) -> None:
+        self._engine, self.name = engine, name
 
+    @abstractmethod
+    def _turn(self, connection: Connection, durable: bool) -> AbstractContextManager[object]:
+        """Wait for the other writers, and begin."""
 
-class Database:
-    def __init__(self, file: Path) -> None:
-        self._file = file
-        self._engine = create_engine(
-            URL.create("sqlite", database=str(file)),
-            connect_args={"timeout": 30},
-            max_overflow=-1,
-            hide_parameters=True,
-        )
-        event.listen(self._engine, "connect", _configure)
-        # SQLite's writers wait by sleeping and trying again. This process's threads can queue instead.
-        self._writer = threading.Lock()
+    @abstractmethod
+    def _freeze(self, connection: Connection) -> None:
+        """Begin a transaction whose statements all see the catalogue as its first one does."""
 
-    def read(self) -> AbstractContextManager[Connection]:
+    @abstractmethod
+    def _explain(self, error: exc.SQLAlchemyError) -> str:
+        """Why the catalogue cannot be used, in words fit for a client."""
+
+    @contextmanager
+    def read(self) -> Iterator[Connection]:
         """Each statement sees what was committed before it."""
-        return self._connect()
-
-    @contextmanager
-    def write(self) -> Iterator[Connection]:
-        """One transaction, which is on disk when the block ends."""
-        with self._writer, self._connect() as connection:
-            connection.exec_driver_sql("BEGIN IMMEDIATE")
-            yield connection
-            connection.commit()
-
-    @contextmanager
-    def _connect(self) -> Iterator[Connection]:
         try:
             with self._engine.connect() as connection:
                 yield connection
-        except OperationalError as error:
-            raise Unavailable(f"The catalogue cannot be used just now: {error.orig}.") from error
+        except exc.DataError as error:
+            raise InputError("The request holds a NUL character or a number too large to look up.") from error
+        except (exc.OperationalError, exc.InternalError, exc.TimeoutError) as error:
+            raise Unavailable(self._explain(error)) from error
+
+    @contextmanager
+    def snapshot(self) -> Iterator[Connection]:
+        """One moment's view, which holds up no writer."""
+        with self.read() as connection:
+            self._freeze(connection)
+            yield connection
+
+    @contextmanager
+    def write(self, *, durable: bool = True) -> Iterator[Connection]:
+        """One transaction, on disk when the block ends. If not `durable`, a power cut just after may undo it."""
+        with self.read() as connection, self._turn(connection, durable):
+            yield connection
+            connection.commit()
 
     def migrate(self) -> None:
         """Bring the catalogue up to this release. One from a later release is not written to."""
@@ -58,12 +62,10 @@ class Database:
             with self.read() as connection:
                 started = inspect(connection).has_table("alembic_version")
                 found = connection.scalar(text("SELECT version_num FROM alembic_version")) if started else None
-        except DatabaseError as error:
-            raise CannotStart(f"{self._file} is damaged ({error.orig}). Restore it from a backup.") from error
-        if found != REVISION:
-            self._upgrade(found)
-        with closing(self._engine.raw_connection()) as raw:
-            raw.cursor().execute("PRAGMA journal_mode = WAL")
+            if found != REVISION:
+                self._upgrade(found)
+        except exc.DatabaseError as error:
+            raise CannotStart(f"{self.name} cannot be used as a catalogue: {error.orig}.") from error
 
     def _upgrade(self, found: str | None) -> None:
         from alembic import command, config, script  # Slow to import, and seldom needed.
@@ -73,10 +75,10 @@ class Database:
         known = {migration.revision for migration in script.ScriptDirectory.from_config(alembic).walk_revisions()}
         if found is not None and found not in known:
             raise CannotStart(
-                f"{self._file} was written by a newer release of Kernelwright (its schema is {found}; this release "
-                f"knows up to {REVISION}). It has not been changed. Upgrade Kernelwright, or use another data folder."
+                f"{self.name} was written by a newer release of Kernelwright (its schema is {found}; this release "
+                f"knows up to {REVISION}). It has not been changed. Upgrade Kernelwright, or use another store."
             )
-        with self.write() as connection:
+        with self.write() as connection:  # Alembic looks again, so only the first of several processes does anything.
             alembic.attributes["connection"] = connection
             command.upgrade(alembic, "head")
 

@@ -8,10 +8,11 @@ from sqlalchemy import RowMapping, delete, insert, select
 from kernelwright.core.errors import quoted
 from kernelwright.core.table import Table
 from kernelwright.service.errors import Conflict, NotFound
+from kernelwright.service.store import loose, retries
 from kernelwright.service.store.blobs import Blob, Blobs, new_id
 from kernelwright.service.store.database import Database
-from kernelwright.service.store.fits import UNFINISHED
-from kernelwright.service.store.schema import datasets, fits
+from kernelwright.service.store.retries import Retry
+from kernelwright.service.store.schema import UNFINISHED, datasets, fits
 from kernelwright.service.store.table_files import get_table, put_table
 
 
@@ -28,24 +29,38 @@ def _dataset(row: RowMapping) -> Dataset:
     return Dataset(row["id"], row["created_at"], Blob(row["key"], row["digest"], row["size"]), row["summary"])
 
 
+def _no_such(dataset_id: str) -> NotFound:
+    return NotFound(f"There is no dataset {quoted(dataset_id)}. GET /v1/datasets lists them.")
+
+
 @dataclass(frozen=True)
 class Datasets:
     database: Database
     blobs: Blobs
+    loose: loose.LooseFiles
 
-    def add(self, table: Table, summary: str) -> Dataset:
-        blob = put_table(self.blobs, "datasets", table)
-        dataset = Dataset(new_id(), time.time(), blob, summary)
-        row = {"id": dataset.id, "created_at": dataset.created_at, "summary": summary}
-        with self.database.write() as connection:
-            connection.execute(insert(datasets), row | asdict(blob))
-        return dataset
+    def find(self, retry: Retry) -> Dataset | None:
+        """What this request made when it was first sent."""
+        with self.database.read() as connection:
+            first = retries.first_made(connection, datasets, retry)
+        return self.get(first) if first else None
+
+    def add(self, table: Table, summary: str, retry: Retry | None = None) -> Dataset:
+        with self.loose.writing("datasets", 1) as [key]:
+            blob = put_table(self.blobs, key, table)
+            dataset = Dataset(new_id(), time.time(), blob, summary)
+            with self.database.write() as connection:
+                if not (first := retries.first_made(connection, datasets, retry)):
+                    row = {"id": dataset.id, "created_at": dataset.created_at, "summary": summary}
+                    connection.execute(insert(datasets), row | asdict(blob) | retries.columns(retry))
+                    loose.adopt(connection, key)
+        return self.get(first) if first else dataset
 
     def get(self, dataset_id: str) -> Dataset:
         with self.database.read() as connection:
             row = connection.execute(select(datasets).where(datasets.c.id == dataset_id)).mappings().first()
         if row is None:
-            raise NotFound(f"There is no dataset {quoted(dataset_id)}. GET /v1/datasets lists them.")
+            raise _no_such(dataset_id)
         return _dataset(row)
 
     def table(self, dataset: Dataset) -> Table:
@@ -59,9 +74,11 @@ class Datasets:
             return [_dataset(row) for row in connection.execute(query).mappings()]
 
     def delete(self, dataset_id: str) -> None:
-        key = self.get(dataset_id).blob.key
         with self.database.write() as connection:
+            key = connection.scalar(delete(datasets).where(datasets.c.id == dataset_id).returning(datasets.c.key))
+            if key is None:
+                raise _no_such(dataset_id)
             if user := connection.scalar(select(fits.c.id).where(UNFINISHED, fits.c.job.contains(key)).limit(1)):
                 raise Conflict(f"Fit {user} still needs this dataset. Wait for it, or cancel it.")
-            connection.execute(delete(datasets).where(datasets.c.id == dataset_id))
-        self.blobs.discard(key)
+            loose.condemn(connection, [key])
+        self.loose.remove([key])

@@ -3,26 +3,32 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from pydantic import TypeAdapter
+from pydantic import ConfigDict, TypeAdapter, with_config
 
 from kernelwright.core.spec import FitSpec
 from kernelwright.service.store.blobs import Blob
+from kernelwright.service.store.table_files import Inline
 
 Role = Literal["data", "test", "holdout"]
 
 
+@with_config(ConfigDict(ser_json_bytes="base64", val_json_bytes="base64"))
 @dataclass(frozen=True)
 class Job:
     """Kept in the catalogue, as JSON, until its fit ends."""
 
     spec: FitSpec
-    tables: dict[Role, Blob]
+    tables: dict[Role, Blob | Inline]
     format: Literal[1] = 1
+
+    @property
+    def files(self) -> list[Blob]:
+        return [table for table in self.tables.values() if isinstance(table, Blob)]
 
     @property
     def own_files(self) -> list[str]:
         """The tables that came with the request, and go with the job."""
-        return [blob.key for blob in self.tables.values() if blob.key.startswith("inputs/")]
+        return [blob.key for blob in self.files if blob.key.startswith("inputs/")]
 
 
 JOB = TypeAdapter(Job)

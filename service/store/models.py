@@ -4,14 +4,15 @@ import time
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 
-from sqlalchemy import ColumnElement, Connection, RowMapping, delete, func, insert, select, update
+from sqlalchemy import ColumnElement, Connection, RowMapping, bindparam, delete, exists, func, insert, select, update
 
 from kernelwright.core.errors import listed, quoted
 from kernelwright.service.errors import Conflict, NotFound
 from kernelwright.service.names import Ref
+from kernelwright.service.store import loose
 from kernelwright.service.store.blobs import Blob, Blobs
 from kernelwright.service.store.database import Database
-from kernelwright.service.store.schema import aliases, generation, names, results, versions
+from kernelwright.service.store.schema import aliases, catalogue, fits, names, results, versions
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,14 @@ class Version:
 
 
 _VERSIONS = select(versions, results.c.report).join(results, results.c.fit_id == versions.c.fit_id)
-_NEXT_GENERATION = update(generation).values(value=generation.c.value + 1)
+_NEXT_GENERATION = update(catalogue).values(generation=catalogue.c.generation + 1)
+_NEXT_NUMBER = (
+    update(names)
+    .where(names.c.name == bindparam("model"))
+    .values(last_number=names.c.last_number + 1)
+    .returning(names.c.last_number)
+)
+_ADD_VERSION = insert(versions)
 
 
 def _version(row: RowMapping) -> Version:
@@ -43,13 +51,13 @@ def _is_alias(name: str, alias: str) -> ColumnElement[bool]:
 def publish(connection: Connection, name: str, fit_id: str, blob: Blob, signature: str) -> int:
     """Add the name's next version, within the caller's transaction, and give its number."""
     connection.execute(_NEXT_GENERATION)
-    count = update(names).where(names.c.name == name).values(last_number=names.c.last_number + 1)
-    number: int | None = connection.scalar(count.returning(names.c.last_number))
+    loose.adopt(connection, blob.key)
+    number: int | None = connection.scalar(_NEXT_NUMBER, {"model": name})
     if number is None:
         number = 1
         connection.execute(insert(names), {"name": name, "last_number": number})
     row = {"name": name, "number": number, "fit_id": fit_id, "created_at": time.time(), "signature": signature}
-    connection.execute(insert(versions), row | asdict(blob))
+    connection.execute(_ADD_VERSION, row | asdict(blob))
     return number
 
 
@@ -76,11 +84,12 @@ def _resolve(connection: Connection, ref: Ref) -> Version:
 class Models:
     database: Database
     blobs: Blobs
+    loose: loose.LooseFiles
 
     def generation(self) -> int:
         """A number that changes whenever any reference may have come to mean another version."""
         with self.database.read() as connection:
-            return int(connection.execute(select(generation.c.value)).scalar_one())
+            return int(connection.execute(select(catalogue.c.generation)).scalar_one())
 
     def resolve(self, ref: Ref) -> Version:
         with self.database.read() as connection:
@@ -127,16 +136,19 @@ class Models:
 
     def delete(self, name: str, number: int | None) -> None:
         """One version that no alias points at or, with no number, all versions and aliases."""
-        doomed = delete(versions).where(versions.c.name == name).returning(versions.c.key)
+        doomed = versions.c.name == name
         with self.database.write() as connection:
             connection.execute(_NEXT_GENERATION)
             _resolve(connection, Ref(name, number))
             if number is None:
                 connection.execute(delete(aliases).where(aliases.c.name == name))
             else:
-                doomed = doomed.where(versions.c.number == number)
+                doomed &= versions.c.number == number
                 pointing = select(aliases.c.alias).where(aliases.c.name == name, aliases.c.number == number)
                 if held := listed(connection.scalars(pointing).all()):
                     raise Conflict(f"{name}@{number} has the alias {held}. Move or delete the alias first.")
-            keys = connection.scalars(doomed).all()
-        self.blobs.discard(*keys)
+            forgotten = select(versions.c.fit_id).where(doomed, ~exists().where(fits.c.id == versions.c.fit_id))
+            connection.execute(delete(results).where(results.c.fit_id.in_(forgotten)))
+            keys = connection.scalars(delete(versions).where(doomed).returning(versions.c.key)).all()
+            loose.condemn(connection, keys)
+        self.loose.remove(keys)

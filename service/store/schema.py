@@ -18,23 +18,26 @@ REVISION = "0001"
 
 metadata = MetaData()
 
-# One row, raised by each change to the models. Updating it first puts those changes in a line, on any database.
-generation = Table("generation", metadata, Column("value", BigInteger, nullable=False))
+# Sorted by bytes, whatever the database's locale.
+Name = Text().with_variant(Text(collation="C"), "postgresql")
+
+# One row. Each change to the models raises its generation.
+catalogue = Table("catalogue", metadata, Column("generation", BigInteger, nullable=False), Column("storage_mark", Text))
 
 # A name's row outlives its versions, so that their numbers are never used again.
 names = Table(
     "names",
     metadata,
-    Column("name", Text, primary_key=True),
+    Column("name", Name, primary_key=True),
     Column("last_number", Integer, nullable=False),
 )
 
 versions = Table(
     "versions",
     metadata,
-    Column("name", Text, primary_key=True),
+    Column("name", Name, primary_key=True),
     Column("number", Integer, primary_key=True),
-    Column("fit_id", Text, nullable=False, unique=True),
+    Column("fit_id", Name, nullable=False, unique=True),
     Column("created_at", Double, nullable=False),
     Column("key", Text, nullable=False),
     Column("digest", Text, nullable=False),
@@ -45,8 +48,8 @@ versions = Table(
 aliases = Table(
     "aliases",
     metadata,
-    Column("name", Text, primary_key=True),
-    Column("alias", Text, primary_key=True),
+    Column("name", Name, primary_key=True),
+    Column("alias", Name, primary_key=True),
     Column("number", Integer, nullable=False),
     ForeignKeyConstraint(["name", "number"], ["versions.name", "versions.number"]),
 )
@@ -54,7 +57,7 @@ aliases = Table(
 fits = Table(
     "fits",
     metadata,
-    Column("id", Text, primary_key=True),
+    Column("id", Name, primary_key=True),
     Column("model", Text),
     Column("state", Text, nullable=False),
     Column("progress", Double, nullable=False),
@@ -67,15 +70,21 @@ fits = Table(
     Column("version", Integer),
     Column("error_code", Text),
     Column("error_detail", Text),
+    Column("retry_key", Text, unique=True),
+    Column("fingerprint", Text),
     Column("job", Text),
     Index("fits_by_state", "state", "id"),
+    Index("fits_by_model", "model", "id"),
+    Index("fits_by_end", "finished_at"),
 )
+QUEUED, RUNNING = fits.c.state == "queued", fits.c.state == "running"
+UNFINISHED = QUEUED | RUNNING
 
 # Shared by a fit's record and its version: it is needed while either exists.
 results = Table(
     "results",
     metadata,
-    Column("fit_id", Text, primary_key=True),
+    Column("fit_id", Name, primary_key=True),
     Column("report", Text, nullable=False),
     Column("cv", LargeBinary),
 )
@@ -83,10 +92,15 @@ results = Table(
 datasets = Table(
     "datasets",
     metadata,
-    Column("id", Text, primary_key=True),
+    Column("id", Name, primary_key=True),
     Column("created_at", Double, nullable=False),
-    Column("key", Text, nullable=False),
+    Column("key", Text, nullable=False, unique=True),
     Column("digest", Text, nullable=False),
     Column("size", BigInteger, nullable=False),
+    Column("retry_key", Text, unique=True),
+    Column("fingerprint", Text),
     Column("summary", Text, nullable=False),
 )
+
+# Files that nothing points at. One with no time is to be removed.
+loose = Table("loose_files", metadata, Column("key", Text, primary_key=True), Column("kept_until", Double))

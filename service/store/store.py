@@ -1,16 +1,26 @@
-"""The store as a whole."""
+"""The store as a whole: a catalogue, and the storage for the files that it points at."""
 
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 
-from kernelwright.service.settings import Settings
-from kernelwright.service.store.blobs import Blobs
+from sqlalchemy import select, update
+
+from kernelwright.service.errors import CannotStart, Unavailable
+from kernelwright.service.settings import Settings, variable
+from kernelwright.service.store.blobs import Blobs, new_id
 from kernelwright.service.store.database import Database
 from kernelwright.service.store.datasets import Datasets
 from kernelwright.service.store.fits import Fits
+from kernelwright.service.store.loose import LooseFiles
 from kernelwright.service.store.models import Models
+from kernelwright.service.store.queue import Queue
 from kernelwright.service.store.results import Results
+from kernelwright.service.store.schema import catalogue
+from kernelwright.service.store.sqlite import Sqlite
+from kernelwright.service.store.storage import Storage, make_folder, open_storage
+
+CATALOGUE = "catalogue.sqlite"
 
 
 @dataclass(frozen=True)
@@ -19,23 +29,60 @@ class Store:
 
     database: Database
     blobs: Blobs
+    loose: LooseFiles
     models: Models
     fits: Fits
+    queue: Queue
     results: Results
     datasets: Datasets
 
 
+def _database(settings: Settings) -> Database:
+    if settings.database_url is None:
+        return Sqlite(settings.data_dir / CATALOGUE)
+    try:
+        from kernelwright.service.store.postgres import Postgres
+    except ImportError as error:
+        raise CannotStart(f"{variable('database_url')} needs the extra kernelwright[cluster]: {error}.") from error
+    return Postgres(settings.database_url)
+
+
+def _pair(database: Database, storage: Storage) -> None:
+    """The first replica marks its storage. One that lacks the mark would publish models that no other can load."""
+    with database.read() as connection:
+        mark = connection.scalar(select(catalogue.c.storage_mark))
+    if mark is None:
+        storage.write(mine := f"marks/{new_id()}", memoryview(b"Keep this file with the models.\n"))
+        with database.write() as connection:
+            connection.execute(update(catalogue).where(catalogue.c.storage_mark.is_(None)).values(storage_mark=mine))
+            mark = connection.execute(select(catalogue.c.storage_mark)).scalar_one()
+    if storage.read(mark) is None:
+        raise CannotStart(
+            f"This database keeps its files elsewhere: the storage has no {mark}. "
+            f"Give every replica the same {variable('storage_url')}."
+        )
+
+
 @contextmanager
 def open_store(settings: Settings) -> Iterator[Store]:
-    settings.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
-    with closing(Database(settings.data_dir / "catalogue.sqlite")) as database:
-        database.migrate()
-        blobs = Blobs(settings.data_dir)
+    with ExitStack() as stack:
+        try:
+            make_folder(settings.data_dir)
+            storage = open_storage(settings)
+            database = stack.enter_context(closing(_database(settings)))
+            database.migrate()
+            if settings.database_url is not None:
+                _pair(database, storage)
+        except (OSError, Unavailable) as error:
+            raise CannotStart(f"The store cannot be opened. {error}") from error
+        blobs, loose = Blobs(storage), LooseFiles(database, storage)
         yield Store(
             database,
             blobs,
-            Models(database, blobs),
-            Fits(database, blobs, settings),
+            loose,
+            Models(database, blobs, loose),
+            Fits(database, blobs, loose, settings),
+            Queue(database, loose, settings),
             Results(database),
-            Datasets(database, blobs),
+            Datasets(database, blobs, loose),
         )

@@ -1,17 +1,25 @@
-"""A table as a stored file."""
+"""A table as it is stored: in a file or, when it is small and serves one fit, in the catalogue itself."""
 
 import json
+from dataclasses import dataclass
 
 import numpy as np
 
 from kernelwright.core.table import Categories, Column, Table, column_type
 from kernelwright.service.errors import Damaged
-from kernelwright.service.store.blobs import Blob, Blobs, Folder, new_key
+from kernelwright.service.store.blobs import Arrays, Blob, Blobs
 
 FORMAT = 1
 
 
-def put_table(blobs: Blobs, folder: Folder, table: Table) -> Blob:
+@dataclass(frozen=True)
+class Inline:
+    header: str
+    arrays: dict[str, tuple[str, bytes]]
+    """Each one's dtype and content."""
+
+
+def _pack(table: Table) -> tuple[str, Arrays]:
     """Column i is the array "i": float64 numbers, int64 microseconds, or int32 codes of the levels in the header."""
     described, arrays = [], {}
     for position, (name, column) in enumerate(table.items()):
@@ -19,11 +27,24 @@ def put_table(blobs: Blobs, folder: Folder, table: Table) -> Blob:
         described.append({"name": name, "type": column_type(column), "levels": levels})
         array = np.ascontiguousarray(column.codes if isinstance(column, Categories) else column)
         arrays[str(position)] = array.view(np.int64) if array.dtype.kind == "M" else array
-    return blobs.put(new_key(folder), json.dumps({"format": FORMAT, "columns": described}), arrays)
+    return json.dumps({"format": FORMAT, "columns": described}), arrays
 
 
-def get_table(blobs: Blobs, blob: Blob, what: str) -> Table:
-    text, arrays = blobs.get(blob, what)
+def inline_table(table: Table) -> Inline:
+    header, arrays = _pack(table)
+    return Inline(header, {name: (array.dtype.str, array.tobytes()) for name, array in arrays.items()})
+
+
+def put_table(blobs: Blobs, key: str, table: Table) -> Blob:
+    return blobs.put(key, *_pack(table))
+
+
+def get_table(blobs: Blobs, source: Blob | Inline, what: str) -> Table:
+    if isinstance(source, Blob):
+        text, arrays = blobs.get(source, what)
+    else:
+        text = source.header
+        arrays = {name: np.frombuffer(content, dtype).copy() for name, (dtype, content) in source.arrays.items()}
     header = json.loads(text)
     if header["format"] > FORMAT:
         raise Damaged(f"The file of {what} was written by a newer release of Kernelwright. Upgrade to read it.")

@@ -1,0 +1,90 @@
+"""The core's `Cluster`, on Dask. Only a scheduler's address makes a worker import this."""
+
+import logging
+import pickle
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError
+from dataclasses import replace
+from itertools import takewhile
+from typing import Any
+
+import cloudpickle
+from distributed import Client, Future, KilledWorker, wait
+
+from kernelwright.core.runtime import Item, Result, Shared, current, serial_blas, threaded, using
+
+log = logging.getLogger(__name__)
+
+_PATIENCE = 3
+"""Seconds to wait for the scheduler, or for a first worker."""
+_TRIES = 3
+_LOST = (OSError, CancelledError, KilledWorker)
+"""A scheduler or workers out of reach; data lost with the last worker that held it; a task that kills its workers."""
+
+
+def _task(call: bytes, shared: object) -> object:
+    """The call comes pickled, since Dask would look into its tuples and dataclasses for tasks of its own."""
+    function, runtime, item = pickle.loads(call)
+    with using(runtime), serial_blas:
+        return function(shared, item)
+
+
+class Dask:
+    """Serves one fit. Whatever the cluster cannot do is done here, so its troubles cost only time.
+
+    To cancel, the fit's process is killed: the scheduler then drops the tasks and data of the client that it has lost.
+    """
+
+    def __init__(self, address: str) -> None:
+        self._address, self._failures = address, 0
+        self._client: Any = None
+        self._sent: deque[tuple[object, Future[Any]]] = deque(maxlen=2)
+        """Holding the objects keeps their identities from being reused."""
+
+    def __call__(
+        self, function: Callable[[Shared, Item], Result], shared: Shared, items: Sequence[Item], /
+    ) -> Iterator[Result]:
+        done = 0
+        while done < len(items) and self._failures < _TRIES:
+            try:
+                for result in self._map(function, shared, items[done:]):
+                    done += 1
+                    yield result
+            except _LOST as error:
+                log.warning("The Dask cluster failed a fit, which goes on: %r", error)
+                self._failures += 1 if self._sent else _TRIES  # One that took no data is not worth another wait.
+                self.close()
+        yield from threaded(lambda item: function(shared, item), items[done:])
+
+    def _map(
+        self, function: Callable[[Shared, Item], Result], shared: Shared, items: Sequence[Item]
+    ) -> Iterator[Result]:
+        # Each task has one of a Dask worker's threads, and this fit's budgets, so that it plans as it would here.
+        runtime = replace(current(), threads=1, share=None, progress=None, cluster=None)
+        data = self._send(shared)
+        calls = [cloudpickle.dumps((function, runtime, item)) for item in items]
+        futures = self._client.map(_task, calls, shared=data, pure=False)
+        # One round trip fetches all that are ready.
+        while futures:
+            wait(futures[:1])
+            ready = list(takewhile(Future.done, futures)) or futures[:1]
+            yield from self._client.gather(ready)
+            del futures[: len(ready)]
+
+    def _send(self, shared: object) -> Future[Any]:
+        if self._client is None:
+            self._client = Client(self._address, timeout=_PATIENCE, set_as_default=False)
+        for sent, future in self._sent:
+            if sent is shared:
+                return future
+        # In a list, or Dask would take a tuple apart.
+        [future] = self._client.scatter([shared], broadcast=True, hash=False, timeout=_PATIENCE)
+        self._sent.append((shared, future))
+        return future
+
+    def close(self) -> None:
+        self._sent.clear()
+        if self._client is not None:
+            self._client.close()
+            self._client = None
