@@ -17,23 +17,17 @@ Panel = Callable[[Axes, int], None]
 """Draws on the axes, given about how many letters fit along them."""
 
 
-def _is_scattered(setting: Tuned, others: list[Tuned]) -> bool:
-    """Whether the search moved it together with another bandwidth, and so tried each value in one combination."""
-    rival = next((other for other in others if other.label.startswith("bandwidth")), None)
-    if rival is None or not setting.label.startswith("bandwidth"):
-        return False
-    return 2 * len(np.unique(setting.values)) > len(np.unique(setting.values + 1j * rival.values))
-
-
 def _panel(scores: Scores, setting: Tuned, tuned: dict[str, Tuned]) -> Panel:
     if setting.levels:
         return lambda axes, _: errors.ranking(axes, scores, setting)
-    others = [other for other in tuned.values() if other is not setting and not other.levels]
-    if _is_scattered(setting, others):
-        return lambda axes, room: errors.dots(axes, scores, setting, room)
-    # Where each bandwidth had ridges of its own, only a coarse step holds one from the best bandwidth.
-    steps = 100 if 4 * len(np.unique(setting.values)) < len(setting.values) or setting.label != "ridge" else 25
-    return lambda axes, room: errors.curve(axes, scores, setting, tuned.get("kernel"), steps if others else 600, room)
+    widths = [other for name, other in tuned.items() if name.startswith("bandwidth") and other is not setting]
+    # A search gives each bandwidth ridges of its own, so the best at each ridge would jump between bandwidths.
+    held = widths if setting.label in ("ridge", "steps") else []
+    if setting.label.startswith("bandwidth") and widths:
+        pairs = np.unique(setting.values + 1j * widths[0].values)
+        if 2 * len(np.unique(setting.values)) > len(pairs):
+            return lambda axes, room: errors.dots(axes, scores, setting, room)
+    return lambda axes, room: errors.curve(axes, scores, setting, tuned.get("kernel"), held, room)
 
 
 def _kinds(report: CvReport) -> Panel:
@@ -47,7 +41,7 @@ def _notes(report: CvReport, several: bool) -> list[str]:
     scheme = _SCHEMES.get(report.scheme, f"{report.summary.folds} folds ({report.scheme})")
     margin = f" ± {canvas.figure(chosen.standard_error)}" if chosen.standard_error else ""
     best = f"Best {METRICS[report.metric].lower()}: {chosen.error:.4g}{margin}."
-    others = " Each value is shown at its best over the other settings." * several
+    others = " Each panel takes the other settings at their best." * several
     return [" · ".join(canvas.describe(chosen.settings)), f"{scheme}, {len(report.candidates):,} tried. {best}{others}"]
 
 
@@ -71,7 +65,7 @@ def draw_cv(title: str, report: CvReport, options: CvOptions) -> Figure:
 
     notes = _notes(report, len(distinct) > 1)
     if len(panels) > MAX_PANELS:
-        notes.append(f"These are {MAX_PANELS} panels of {len(panels)}: choose another with the parameter “setting”.")
+        notes.append(f"These are {MAX_PANELS} panels of {len(panels)}: choose another with “setting”.")
     figure, grid = canvas.panels(
         min(len(panels), MAX_PANELS), f"{title}: cross-validation", notes, 1 + ("kernel" in tuned)
     )

@@ -52,15 +52,22 @@ def _finish(axes: Axes, scores: Scores, setting: Tuned, rows: Index, room: int) 
     axes.set_ylabel(scores.metric)
 
 
-def curve(axes: Axes, scores: Scores, setting: Tuned, kernel: Tuned | None, steps: int, room: int) -> None:
-    """The best error at each value, or in each of `steps` equal steps of its logarithm. A line for each kernel."""
-    placed = keys = setting.placed
-    if len(np.unique(keys)) > steps:
-        keys = np.round(np.log(keys / keys.min()) / np.ptp(np.log(keys)) * (steps - 1))
-    lines = {_ALL: scores.best_of_each(keys)}
+def _line(scores: Scores, setting: Tuned, among: Index, held: list[Tuned]) -> Index:
+    """The best candidate at each value, of those that share the `held` settings with the best of all."""
+    best = among[scores.errors[among].argmin()]
+    for other in held:
+        among = among[other.values[among] == other.values[best]]
+    rows = scores.best_of_each(setting.values, among)
+    return rows[:: len(rows) // _MOST_DOTS + 1]
+
+
+def curve(axes: Axes, scores: Scores, setting: Tuned, kernel: Tuned | None, held: list[Tuned], room: int) -> None:
+    """A line for each kernel, and the chosen one's folds."""
+    placed, groups = setting.placed, {_ALL: np.arange(len(scores.errors))}
     if kernel:
         codes = sorted(range(len(kernel.levels)), key=lambda code: code != kernel.values[scores.chosen])
-        lines = {kernel.levels[at]: scores.best_of_each(keys, np.flatnonzero(kernel.values == at)) for at in codes}
+        groups = {kernel.levels[code]: np.flatnonzero(kernel.values == code) for code in codes}
+    lines = {name: _line(scores, setting, among, held) for name, among in groups.items()}
     best = next(iter(lines.values()))
     x, errors, margins, folds = placed[best], scores.errors[best], scores.margins(best), scores.folds(best)
     for (name, rows), colour, dashes in zip(lines.items(), CURVES, DASHES, strict=False):
@@ -95,7 +102,7 @@ def ranking(axes: Axes, scores: Scores, setting: Tuned) -> None:
         axes.plot(folds.ravel(), np.repeat(y, folds.shape[1]), "|", color=TRAINING, ms=7, label=_FOLD)
     for height, row in zip(y, best, strict=True):
         name = f"{setting.levels[int(setting.values[row])]}: {scores.errors[row]:.4g}"
-        axes.text(0.02, height + 0.2, name, transform=axes.get_yaxis_transform(), size=8.5)
+        axes.text(0.02, height + 0.24, name, transform=axes.get_yaxis_transform(), size=8.5)
     _mark_choice(axes, scores.errors[scores.chosen], -int((best == scores.chosen).argmax()))
     spare = max(0, 5 - len(y)) / 2
     axes.use_sticky_edges = False
@@ -122,14 +129,14 @@ def heat_map(axes: Axes, scores: Scores, across: Tuned, up: Tuned, room: int) ->
         "cmap": "viridis_r",
         "rasterized": len(errors) > 200,
     }
-    if len(columns) * len(rows) <= 2 * len(x):
+    if len(columns) * len(rows) <= 1.1 * len(np.unique(x + 1j * y)):
         cells = np.full((len(rows), len(columns)), np.nan)
         np.fmin.at(cells, (row, column), errors)
         shown: Collection = axes.pcolormesh(_edges(across, columns), _edges(up, rows), cells, **colours)
         axes.grid(False)
     else:
         order = np.argsort(-errors)[-_MOST_DOTS:]
-        shown = axes.scatter(x[order], y[order], c=errors[order], s=30, linewidths=0, **colours)
+        shown = axes.scatter(x[order], y[order], c=errors[order], s=30, marker="s", linewidths=0, **colours)
     _mark_choice(axes, x[scores.chosen], y[scores.chosen])
     _set_axis(axes, "x", across, room)
     _set_axis(axes, "y", up, 36)

@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis, XAxis
+from matplotlib.cm import ScalarMappable
+from matplotlib.colors import Normalize
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 
@@ -181,7 +183,7 @@ def _curves(models: Mapping[str, Model], options: FitOptions) -> Figure:
     notes = [" · ".join(canvas.describe(model.estimator)), *_held(model, 1)]
     if not options.feature and len(model.features) > MAX_PANELS:
         notes.append(
-            f"Of {len(model.features)} features, these span the most bandwidths: choose others with the parameter “feature”."
+            f"Of {len(model.features)} features, these span the most bandwidths: choose others with “feature”."
         )
     names, band = _names(models), f"{100 * options.level:g}% {options.interval} band"
     entries = len(_samples(model)) + len(models) + banded
@@ -214,20 +216,14 @@ def _surface(title: str, model: Model, names: list[str]) -> Figure:
     notes = [" · ".join(canvas.describe(model.estimator)), *_held(model, 2)]
     figure, (axes,) = canvas.panels(1, f"{title}: {model.target.name}", notes)
     low, high = np.nanquantile(np.append(surface, model.mean), [0, 1]) if not model.target.classes else (0, 1)
-    low, high = max(low, model.training.y.min()), min(high, model.training.y.max())
-    colours: dict[str, Any] = {"cmap": "viridis", "vmin": min(low, high), "vmax": max(low, high)}
-    smooth = not any(feature.levels for feature in features)
-    mesh = axes.pcolormesh(*spans, surface, shading="gouraud" if smooth else "nearest", rasterized=True, **colours)
-    if smooth and high - low > 1e-9 * abs(high) and np.isfinite(surface).sum() > 3:
-        axes.contour(
-            *spans,
-            surface,
-            np.linspace(low, high, 10)[1:-1],
-            colors="white",
-            linewidths=0.5,
-            alpha=0.45,
-            linestyles="solid",
-        )
+    low, high = np.clip([low, high], model.training.y.min(), model.training.y.max())
+    flat = high - low <= 1e-9 * abs(high)
+    margin = (abs(high) or 1) / 10 * flat
+    colours: dict[str, Any] = {"cmap": "viridis", "norm": Normalize(low - margin, high + margin)}
+    if flat or any(feature.levels for feature in features) or np.isnan(surface).all():
+        axes.pcolormesh(*spans, surface, shading="nearest", rasterized=True, **colours)
+    else:
+        axes.contourf(*spans, surface.clip(low, high), np.linspace(low, high, 21), **colours)
     for sample, test in _samples(model):
         x_shown, y_shown = (_scattered(sample.x[:, at], model.features[at]) for at in positions)
         axes.scatter(
@@ -238,7 +234,7 @@ def _surface(title: str, model: Model, names: list[str]) -> Figure:
             marker="^" if test else "o",
             edgecolors="white",
             linewidths=0.5 if len(sample.y) < 500 else 0.25,
-            label="Test rows" if test else "Training rows",
+            label=f"{'Test' if test else 'Training'} rows, coloured by their own value",
             rasterized=len(sample.y) > 500,
             zorder=3,
             **colours,
@@ -246,7 +242,7 @@ def _surface(title: str, model: Model, names: list[str]) -> Figure:
     _label(axes.xaxis, features[0], 80)
     _label(axes.yaxis, features[1], 44)
     axes.grid(False)
-    canvas.colour_bar(axes, mesh, _target_label(model, 44))
+    canvas.colour_bar(axes, ScalarMappable(**colours), _target_label(model, 44))
     canvas.legend(figure)
     return figure
 
