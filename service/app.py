@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import os
 import signal
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, closing
@@ -26,6 +27,7 @@ from kernelwright.service.api.problems import answer_error
 from kernelwright.service.api.shortcut import Shortcut
 from kernelwright.service.jobs.runner import Runner
 from kernelwright.service.jobs.waiting import Waiting
+from kernelwright.service.logs import RequestLog
 from kernelwright.service.parts import Service
 from kernelwright.service.pool import Pool
 from kernelwright.service.serving import Serving
@@ -70,12 +72,19 @@ async def _running(settings: Settings, epoch: c_int64, _: FastAPI) -> AsyncItera
 
 def create_app(settings: Settings, epoch: c_int64 | None = None) -> FastAPI:
     """Nothing is opened or started until the app is served. Processes that share an `epoch` see changes at once."""
+    traced = any(os.environ.get(f"OTEL_EXPORTER_OTLP_{part}") for part in ("ENDPOINT", "TRACES_ENDPOINT"))
     app = FastAPIOffline(
         title="Kernelwright",
         version=version("kernelwright"),
         description="Kernel regression as a service: fit, tune by cross-validation, store and predict.",
         lifespan=partial(_running, settings, c_int64() if epoch is None else epoch),
-        telemetry={"auto_configure": True, "metrics": False, "logs": False, "operation_spans": False},
+        telemetry={
+            "auto_configure": True,
+            "tracing": traced,
+            "metrics": False,
+            "logs": False,
+            "operation_spans": False,
+        },
         redoc_url=None,
         static_url="/docs/static",
         swagger_ui_parameters={"validatorUrl": None},
@@ -85,8 +94,9 @@ def create_app(settings: Settings, epoch: c_int64 | None = None) -> FastAPI:
     for resource in (fits, models, predictions, plots, datasets, inference, probes, page):
         app.include_router(resource.router)
     routes = [route for route in predictions.router.routes + inference.router.routes if isinstance(route, APIRoute)]
-    app.add_middleware(Shortcut, routes=[route for route in routes if route.methods == {"POST"}])
+    if not traced:  # It is FastAPI's dispatch that names a span.
+        app.add_middleware(Shortcut, routes=[route for route in routes if route.methods == {"POST"}])
     app.add_middleware(Guard)
-    app.add_middleware(Observer)  # The outermost.
+    app.add_middleware(Observer, log=RequestLog(settings), traced=traced)  # The outermost.
     app.openapi = cache(partial(openapi, app, [inference.InferenceRequest]))  # type: ignore[method-assign]
     return app

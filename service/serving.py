@@ -6,6 +6,7 @@ from collections import OrderedDict
 from collections.abc import Callable, Coroutine, Hashable
 from ctypes import c_int64
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NoReturn
 
 from kernelwright.core.model import Model
@@ -28,6 +29,12 @@ _SMALLEST_CHARGE = 64 * 1024
 class Loaded:
     version: Version
     model: Model
+
+    @cached_property
+    def numeric_names(self) -> list[str]:
+        """The features, if all of them are numbers."""
+        features = self.model.features
+        return [feature.name for feature in features] if all(feature.type == "number" for feature in features) else []
 
     @property
     def charge(self) -> int:

@@ -119,10 +119,10 @@ class Settings(BaseSettings):
         if found > (most := getattr(self, limit)):
             raise BudgetError(f"{subject.format(f'{found:,}')}, and the limit is {most:,} ({variable(limit)}).")
 
-    def check_table(self, rows: int, columns: int, cells: int | None = None) -> None:
+    def check_table(self, rows: int, columns: int) -> None:
         self.check_limit("max_rows", rows, "The table has {} rows")
         self.check_limit("max_columns", columns, "The table has {} columns")
-        self.check_limit("max_cells", rows * columns if cells is None else cells, "The table has {} cells")
+        self.check_limit("max_cells", rows * columns, "The table has {} cells")
 
 
 def _fit_workers(cores: int, memory: int) -> int:

@@ -17,14 +17,14 @@ from kernelwright.service.api import examples
 from kernelwright.service.api.documentation import NamePath, VersionPath, documented_body
 from kernelwright.service.api.predictions import INLINE_BYTES, Question, is_quick, predicted
 from kernelwright.service.api.replies import ENCODER
-from kernelwright.service.api.requests import Parts, read_body, service_of
+from kernelwright.service.api.requests import Parts, header, read_body, service_of
 from kernelwright.service.api.tensors import InputTensor, input_table, output_tensor
 from kernelwright.service.errors import Malformed, Unavailable
 from kernelwright.service.parts import Service
 from kernelwright.service.serving import Loaded
 from kernelwright.service.tables.json_text import split_fields
 
-_JSON_LENGTH = "Inference-Header-Content-Length"
+_JSON_LENGTH = "inference-header-content-length"
 _FLAGS = ("extrapolated", "empty_window", "missing_input", "unseen_category")
 _MOST_VERSIONS = 1_000
 
@@ -138,7 +138,7 @@ async def model_metadata(name: NamePath, service: Parts) -> ModelMetadata:
     with suppress(Unavailable):
         if service.serving.catalogue_up:
             versions = await asyncio.to_thread(service.store.models.versions, name, None, _MOST_VERSIONS)
-    if all(feature.type == "number" for feature in features):
+    if loaded.numeric_names:
         inputs = [TensorMetadata(name="X", datatype="FP64", shape=[-1, len(features)])]
     else:
         datatypes = {feature.name: "FP64" if feature.type == "number" else "BYTES" for feature in features}
@@ -182,7 +182,7 @@ def _parsed(service: Service, loaded: Loaded, body: bytes, length: str) -> tuple
     table = input_table(asked.inputs, memoryview(body)[end:], loaded.model.features, service.settings)
     wishes = asked.parameters
     interval = Interval(kind=wishes.interval, level=wishes.level) if wishes and wishes.interval else None
-    return asked, Question(table, interval, slopes=False)
+    return asked, Question(table, interval)
 
 
 def _answer(service: Service, loaded: Loaded, asked: InferenceRequest, question: Question) -> Response:
@@ -211,10 +211,10 @@ def _answer(service: Service, loaded: Loaded, asked: InferenceRequest, question:
 @router.post("/models/{name}/infer", **_INFER)
 async def infer(name: NamePath, request: Request) -> Response:
     """Predict from the newest version: one matrix with a column for each feature, or a tensor for each column."""
-    if request.headers.get("content-encoding", "identity") != "identity":
+    if header(request, b"content-encoding") not in (None, "identity"):
         raise Malformed("A compressed body is not accepted. Send it without Content-Encoding.")
     service, body = service_of(request), await read_body(request)
-    loaded, length = await service.serving.get(name), request.headers.get(_JSON_LENGTH, str(len(body)))
+    loaded, length = await service.serving.get(name), header(request, _JSON_LENGTH.encode()) or str(len(body))
     if len(body) > INLINE_BYTES:
         return await service.pool.run(lambda: _answer(service, loaded, *_parsed(service, loaded, body, length)))
     asked, question = _parsed(service, loaded, body, length)

@@ -1,6 +1,5 @@
 """What every request gets: an id, a problem document if it raises, a measurement and a line in the log."""
 
-import logging
 import re
 from dataclasses import dataclass
 from random import getrandbits
@@ -12,40 +11,43 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from kernelwright.service.api.guard import PROBES
 from kernelwright.service.api.problems import answer_error
-from kernelwright.service.logs import request_fields
+from kernelwright.service.logs import RequestLog, request_fields
 from kernelwright.service.metrics import request_ended
 
-log = logging.getLogger("kernelwright.requests")
-
 _REQUEST_ID = re.compile(rb"[\w.:=/+-]{1,128}")
+_TRACE_PARENT = re.compile(rb"[0-9a-f]{2}-([0-9a-f]{32})-")
 _POLLED = PROBES | {"/metrics"}
 
 
-def _ids(scope: Scope) -> dict[str, str]:
-    offered = dict(scope["headers"]).get(b"x-request-id")
+def _ids(scope: Scope, traced: bool) -> dict[str, str]:
+    headers = dict(scope["headers"])
+    offered = headers.get(b"x-request-id")
     ids = {"request_id": offered.decode() if offered and _REQUEST_ID.fullmatch(offered) else f"{getrandbits(96):024x}"}
-    if trace_id := trace.get_current_span().get_span_context().trace_id:
-        ids["trace_id"] = trace.format_trace_id(trace_id)
+    if traced:
+        ids["trace_id"] = trace.format_trace_id(trace.get_current_span().get_span_context().trace_id)
+    elif b"traceparent" in headers and (parent := _TRACE_PARENT.match(headers[b"traceparent"])):
+        ids["trace_id"] = parent[1].decode()
     return ids
-
-
-def _record(scope: Scope, status: int, seconds: float) -> None:
-    """Neither the query, the headers nor the body is logged: they may hold keys or data."""
-    method, path = scope["method"], scope["path"]
-    request_ended(method, scope["route"].path if "route" in scope else "other", status, seconds)
-    if status >= 400 or path not in _POLLED:
-        fields = {"method": method, "path": path[:300], "status": status, "ms": round(seconds * 1e3, 2)}
-        log.log(logging.WARNING if status >= 500 else logging.INFO, "request", extra=fields)
 
 
 @dataclass(frozen=True)
 class Observer:
     app: ASGIApp
+    log: RequestLog
+    traced: bool
+
+    def _record(self, scope: Scope, status: int, seconds: float, ids: dict[str, str]) -> None:
+        """Neither the query, the headers nor the body is logged: they may hold keys or data."""
+        method, path = scope["method"], scope["path"]
+        request_ended(method, scope["route"].path if "route" in scope else "other", status, seconds)
+        if status >= 400 or path not in _POLLED:
+            fields = {"method": method, "path": path[:200], "status": status, "ms": round(seconds * 1e3, 2), **ids}
+            self.log.add(status >= 500, fields)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self.app(scope, receive, send)
-        started, status, ids = perf_counter(), 0, _ids(scope)
+        started, status, ids = perf_counter(), 0, _ids(scope, self.traced)
 
         async def labelled_send(message: Message) -> None:
             nonlocal status
@@ -63,5 +65,5 @@ class Observer:
             response = await answer_error(Request(scope), error)
             await response(scope, receive, labelled_send)
         finally:
-            _record(scope, status or 500, perf_counter() - started)
+            self._record(scope, status or 500, perf_counter() - started, ids)
             request_fields.reset(token)

@@ -2,14 +2,14 @@
 
 import json
 import re
-from dataclasses import dataclass
 from functools import lru_cache
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 from fastapi import APIRouter, Request, Response
 from pydantic import Field
 
+from kernelwright.core.arrays import Array
 from kernelwright.core.errors import BudgetError, InputError
 from kernelwright.core.model import Model, Prediction
 from kernelwright.core.report import Notice
@@ -20,13 +20,14 @@ from kernelwright.service.api.bodies import PredictRequest, ScoreRequest
 from kernelwright.service.api.documentation import RefPath, documented_body
 from kernelwright.service.api.problems import problem_responses
 from kernelwright.service.api.replies import ENCODER, Predictions, Score, reply
-from kernelwright.service.api.requests import Upload, parse_json, parse_options, read_upload, service_of
+from kernelwright.service.api.requests import Upload, header, parse_json, parse_options, read_upload, service_of
 from kernelwright.service.api.tables import file_table, is_dataset_id, model_table, rows_of
 from kernelwright.service.metrics import PREDICTED_ROWS
 from kernelwright.service.parts import Service
 from kernelwright.service.serving import Loaded
 from kernelwright.service.settings import variable
 from kernelwright.service.tables.files import ReadOptions
+from kernelwright.service.tables.json_matrix import plain_matrix
 
 router = APIRouter(prefix="/v1/models", tags=["predictions"])
 
@@ -50,12 +51,16 @@ class PredictOptions(ReadOptions):
 _NO_OPTIONS = PredictOptions()
 
 
-@dataclass(frozen=True)
-class Question:
-    table: Table
-    interval: Interval | None
-    slopes: bool
+class Question(NamedTuple):
+    table: Table | Array
+    """Columns by name, or a matrix of numbers in the order of the model's features."""
+    interval: Interval | None = None
+    slopes: bool = False
     notices: list[Notice] | None = None
+
+    @property
+    def rows(self) -> int:
+        return len(self.table) if isinstance(self.table, np.ndarray) else rows_of(self.table)
 
 
 def _json_question(service: Service, model: Model, body: PredictRequest, options: PredictOptions) -> Question:
@@ -70,6 +75,17 @@ def _question(service: Service, model: Model, upload: Upload, options: PredictOp
         return _json_question(service, model, parse_json(upload.content, PredictRequest, service.settings), options)
     read = file_table(service.settings, upload.content, options)
     return Question(read.table, options.wanted_interval(), options.slopes, read.notices)
+
+
+def _small_question(service: Service, loaded: Loaded, upload: Upload, options: PredictOptions) -> Question | None:
+    """None if reading it is more than the event loop should do."""
+    if not upload.is_json or len(upload.content) > INLINE_BYTES:
+        return None
+    if not upload.options and (matrix := plain_matrix(upload.content, loaded.numeric_names)) is not None:
+        service.settings.check_table(*matrix.shape)
+        return Question(matrix)
+    body = parse_json(upload.content, PredictRequest, service.settings)
+    return None if is_dataset_id(body.data) else _json_question(service, loaded.model, body, options)
 
 
 def _check_time(service: Service, model: Model, rows: int) -> None:
@@ -114,15 +130,16 @@ def _notices_header(notices: list[Notice]) -> str:
 
 
 def predicted(service: Service, model: Model, question: Question) -> Prediction:
-    _check_time(service, model, rows := rows_of(question.table))
-    found = model.predict(question.table, question.interval, question.slopes)
+    _check_time(service, model, rows := question.rows)
+    x = question.table if isinstance(question.table, np.ndarray) else model.encode(question.table)
+    found = model.predict_matrix(x, question.interval, question.slopes)
     PREDICTED_ROWS.inc(rows)
     return found
 
 
 def is_quick(model: Model, question: Question) -> bool:
     passes = 1 + question.slopes * len(model.features)
-    return question.interval is None and passes * model.seconds(rows_of(question.table)) <= _INLINE_SECONDS
+    return question.interval is None and passes * model.seconds(question.rows) <= _INLINE_SECONDS
 
 
 def _answer(service: Service, loaded: Loaded, question: Question, media_type: str) -> Response:
@@ -149,16 +166,13 @@ def _answer(service: Service, loaded: Loaded, question: Question, media_type: st
 async def predict(ref: RefPath, request: Request) -> Response:
     """Predict rows sent as JSON or as a file. `Accept` may ask for CSV or Arrow."""
     service = service_of(request)
-    settings, media_type = service.settings, _preferred(request.headers.get("accept", JSON))
+    media_type = _preferred(header(request, b"accept") or JSON)
     upload = await read_upload(request)
     options = parse_options(upload.options, PredictOptions) if upload.options else _NO_OPTIONS
     loaded = await service.serving.get(ref)
-    model, question = loaded.model, None
-    if upload.is_json and len(upload.content) <= INLINE_BYTES:
-        body = parse_json(upload.content, PredictRequest, settings)
-        question = None if is_dataset_id(body.data) else _json_question(service, model, body, options)
-        if question and media_type == JSON and is_quick(model, question):
-            return _answer(service, loaded, question, media_type)
+    model, question = loaded.model, _small_question(service, loaded, upload, options)
+    if question and media_type == JSON and is_quick(model, question):
+        return _answer(service, loaded, question, media_type)
     return await service.pool.run(
         lambda: _answer(service, loaded, question or _question(service, model, upload, options), media_type)
     )

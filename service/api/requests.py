@@ -3,10 +3,9 @@
 import asyncio
 import io
 from collections.abc import AsyncGenerator, Callable, Mapping
-from dataclasses import dataclass
 from functools import cache
 from hashlib import sha256
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, NamedTuple, TypeVar
 
 import msgspec
 from fastapi import Depends, Request
@@ -60,6 +59,12 @@ def retry_of(key: str | None, content: bytes, options: Mapping[str, str] | None 
     return Retry(key, digest.hexdigest())
 
 
+def header(request: Request, name: bytes) -> str | None:
+    """Several times as quick as `request.headers`, which counts in a small prediction. `name` is in lower case."""
+    value: bytes | None = dict(request.scope["headers"]).get(name)
+    return None if value is None else value.decode("latin-1")
+
+
 def _check_size(size: int, settings: Settings) -> None:
     if size > settings.max_body:
         limit = f"{ByteSize(settings.max_body).human_readable()} ({variable('max_body')})"
@@ -78,7 +83,7 @@ async def _next_part(request: Request, settings: Settings) -> Message:
 async def read_body(request: Request) -> bytes:
     service = service_of(request)
     settings, parts = service.settings, io.BytesIO()  # It grows in place, and gives up its bytes without a copy.
-    _check_size(int(request.headers.get("content-length", 0)), settings)
+    _check_size(int(header(request, b"content-length") or 0), settings)
     message = await request.receive()
     while message["type"] == "http.request":
         parts.write(message.get("body", b""))
@@ -91,8 +96,7 @@ async def read_body(request: Request) -> bytes:
     raise ClientDisconnect
 
 
-@dataclass(frozen=True)
-class Upload:
+class Upload(NamedTuple):
     """A body that may be JSON or a file."""
 
     content: bytes

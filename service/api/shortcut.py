@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from fastapi.routing import APIRoute
-from opentelemetry import trace
 from starlette.requests import Request
 from starlette.types import ASGIApp, Receive, Scope, Send
 
@@ -16,8 +15,7 @@ class Shortcut:
     """POST routes that take only the request and text from its path."""
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        # A traced request goes the long way, where its span is named.
-        if scope.get("method") == "POST" and not trace.get_current_span().is_recording():
+        if scope.get("method") == "POST":
             for route in self.routes:
                 if found := route.path_regex.match(scope["path"]):
                     scope["route"] = route

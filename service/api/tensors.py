@@ -9,6 +9,7 @@ import numpy as np
 from msgspec import Meta, Raw, Struct
 from numpy.typing import NDArray
 
+from kernelwright.core.arrays import Array
 from kernelwright.core.errors import InputError, listed, quoted, unknown_name
 from kernelwright.core.features import Feature
 from kernelwright.core.table import Column, Table
@@ -50,7 +51,7 @@ def _check_count(tensor: InputTensor, found: int, each: int = 1, unit: str = "va
         raise tensor.fault(f"has {found:,} {unit}, and its shape {tensor.shape} needs {wanted:,}.")
 
 
-def _numbers(tensor: InputTensor, binary: memoryview | None) -> NDArray[np.float64]:
+def _numbers(tensor: InputTensor, binary: memoryview | None) -> Array:
     if binary is not None:
         _check_count(tensor, len(binary), _NUMERIC[tensor.datatype].itemsize, "bytes")
         return np.frombuffer(binary, _NUMERIC[tensor.datatype]).astype(np.float64).reshape(-1, tensor.width)
@@ -113,7 +114,9 @@ def _payloads(tensors: list[InputTensor], rest: memoryview) -> list[memoryview |
     return payloads
 
 
-def input_table(tensors: list[InputTensor], rest: memoryview, features: Sequence[Feature], settings: Settings) -> Table:
+def input_table(
+    tensors: list[InputTensor], rest: memoryview, features: Sequence[Feature], settings: Settings
+) -> Table | Array:
     """From one matrix with a column for each feature, under any name, or from a tensor for each column."""
     first, names = tensors[0], [feature.name for feature in features]
     settings.check_table(first.shape[0], sum(tensor.width for tensor in tensors))
@@ -123,7 +126,9 @@ def input_table(tensors: list[InputTensor], rest: memoryview, features: Sequence
     if len(tensors) == 1 and first.datatype in _NUMERIC and (first.width != 1 or first.name not in names):
         if first.width != len(names):
             raise first.fault(f"has the shape {first.shape}. It needs [rows, {len(names)}], for {listed(names)}.")
-        return dict(zip(names, _numbers(first, payloads[0]).T, strict=True))
+        matrix = _numbers(first, payloads[0])
+        plain = all(feature.type == "number" for feature in features)
+        return matrix if plain else dict(zip(names, matrix.T, strict=True))
     labels = {feature.name for feature in features if feature.type == "category"}
     table: dict[str, Column] = {}
     for tensor, binary in zip(tensors, payloads, strict=True):

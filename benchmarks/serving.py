@@ -1,0 +1,101 @@
+"""One-row predictions under `wrk`. Ours has default settings, so metrics and the request log are on, and a key."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import httpx2
+import joblib
+from sklearn.kernel_ridge import KernelRidge
+
+from benchmarks import shapes
+from benchmarks.harness import Result, Service, columns, duration, gap, timed
+from tests.service.running import Server, free_port
+
+KEY, SECONDS = "benchmark", 4
+_SCRIPT = """
+wrk.method, wrk.body = "POST", [==[%s]==]
+wrk.headers["Content-Type"], wrk.headers["Authorization"] = "application/json", "Bearer %s"
+function done(summary, latency)
+  local failed = 0
+  for _, count in pairs(summary.errors) do failed = failed + count end
+  print(summary.duration / summary.requests, latency:percentile(99), failed)
+end
+"""
+
+
+def _load(url, body, folder):
+    """The seconds per request, and the 99th percentile of the latency, with 16 connections."""
+    script = folder / "post.lua"
+    script.write_text(_SCRIPT % (json.dumps(body), KEY))
+    for seconds in (1, SECONDS):  # The first run warms up.
+        output = subprocess.check_output(["wrk", "-t1", "-c16", f"-d{seconds}s", "-s", script, url], text=True)
+    each, p99, failed = map(float, output.splitlines()[-1].split())
+    if failed:
+        raise RuntimeError(f"Requests failed:\n{output}")
+    return each / 1e6, p99 / 1e6
+
+
+@contextmanager
+def _plain_route(model, folder):
+    joblib.dump(model, folder / "model")
+    port = free_port()
+    command = [sys.executable, "-m", "uvicorn", "benchmarks.plain_route:app", f"--port={port}", "--log-level=error"]
+    with subprocess.Popen(command, env=os.environ | {"MODEL_FILE": str(folder / "model")}) as process:
+        try:
+            while process.poll() is None:
+                with suppress(httpx2.ConnectError):
+                    httpx2.get(f"http://127.0.0.1:{port}")
+                    break
+                time.sleep(0.2)
+            yield f"http://127.0.0.1:{port}/predict"
+        finally:
+            process.terminate()
+
+
+@contextmanager
+def _large_fit(service):
+    x, y, *_ = shapes.sample("normal", 200_000, 8, 0)
+    body = {"data": service.store(columns(x, y)), "target": "y", "estimator": {"kind": "kernel_ridge"}}
+    fit = service.http.post("/v1/fits?wait=0.5", json=body).headers["location"]
+    yield
+    if service.http.post(f"{fit}/cancel").status_code != 200:
+        raise RuntimeError("The large fit ended before the measurement did.")
+
+
+def one_row(_):
+    x, y, queries, *_ = shapes.sample("normal", 1_000, 4, 1)
+    body, peer = {"X": queries.tolist()}, "scikit-learn behind FastAPI"
+    tensor = {"inputs": [{"name": "X", "shape": [1, 4], "datatype": "FP64", "data": queries[0].tolist()}]}
+    with tempfile.TemporaryDirectory() as scratch, Server(Path(scratch) / "data", api_keys=KEY) as server:
+        folder, service, url = Path(scratch), Service(server), f"{server.url}/v1/models/bench/predict"
+        service.http.headers["Authorization"] = f"Bearer {KEY}"
+        service.fit(columns(x, y), estimator={"kind": "kernel_ridge", "gamma": 0.5, "ridge": 0.1, "intercept": False})()
+        with _plain_route(KernelRidge(kernel="rbf", gamma=0.5, alpha=0.1).fit(x, y), folder) as theirs:
+            expected = httpx2.post(theirs, json=body).json()["predictions"]
+            peer_each, peer_p99 = _load(theirs, body, folder)
+        agrees = gap(service.http.post(url, json=body).json()["predictions"], expected, y) < 1e-6
+
+        def result(work, each, p99, target=None):
+            rates = f"{1 / each:,.0f} against {1 / peer_each:,.0f} requests/s"
+            answer = f"{rates}; p99 {duration(p99)} against {duration(peer_p99)}"
+            return Result(work, peer, each, peer_each, target, answer, agrees)
+
+        yield result("One row, kernel ridge 1,000 x 4", *_load(url, body, folder), target=4)
+        yield result("The same, through `/v2`", *_load(f"{server.url}/v2/models/bench/infer", tensor, folder))
+        with _large_fit(service):
+            yield result("The same, during a large fit (the peer idle)", *_load(url, body, folder))
+
+
+def fixed_cost(service):
+    estimator = {"kind": "nadaraya_watson", "bandwidth": 1}
+    seconds, _ = timed(service.fit({"x": [0, 1, 2], "y": [1, 3, 2]}, estimator=estimator), most=101)
+    yield Result("Fit and store three rows: the fixed cost", "", seconds)
+
+
+CASES = [one_row, fixed_cost]
