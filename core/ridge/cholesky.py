@@ -26,6 +26,8 @@ class Factor:
     """L, of shape (points, rank). Its pivots' rows form a lower triangle."""
     complete: bool
     """Whether the tolerance was met. If not, LLᵀ is the Nyström approximation on the pivots."""
+    residuals: Array
+    """The diagonal of K − LLᵀ, as a share of K's."""
 
     def coefficients(self, theta: Array) -> Array:
         """The β on the pivots for which K(·, pivots)·β = L·θ."""
@@ -44,10 +46,13 @@ def pivoted_cholesky(kernel: PositiveKernel, points: Array, tolerance: float, mo
     most, scales = min(most, count), np.sqrt(np.where(diagonal > 0, diagonal, 1))
     tolerance = max(tolerance / float(scales.max()) ** 2, ROUNDING)
     if count <= _POOL:
-        order, lower = greedy_cholesky(kernel_matrix(kernel, points, points), scales, tolerance)
+        matrix = np.empty((count, count))
+        kernel.between(points, points)(slice(None), slice(None), matrix)
+        order, lower = greedy_cholesky(matrix, scales, tolerance)
         features = np.empty((count, min(lower.shape[1], most)))
         features[order] = lower[:, :most]
-        return Factor(order[: features.shape[1]], features, lower.shape[1] <= most)
+        residuals = (diagonal - np.vecdot(features, features)) / scales**2
+        return Factor(order[: features.shape[1]], features, lower.shape[1] <= most, residuals)
 
     columns, pivots = np.empty((most, count)), np.empty(most, dtype=np.intp)
     residuals, rank, generator = diagonal / scales**2, 0, np.random.default_rng(0)
@@ -67,7 +72,7 @@ def pivoted_cholesky(kernel: PositiveKernel, points: Array, tolerance: float, mo
         residuals[chosen] = 0
         rank += added
     progress(1.0)
-    return Factor(pivots[:rank], columns[:rank].T, bool(largest <= tolerance))
+    return Factor(pivots[:rank], columns[:rank].T, bool(largest <= tolerance), residuals)
 
 
 def greedy_cholesky(matrix: Array, scales: Array, tolerance: float) -> tuple[Index, Array]:

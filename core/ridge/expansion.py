@@ -9,7 +9,7 @@ import numpy as np
 from kernelwright.core.arrays import Array
 from kernelwright.core.ridge.space import Space
 from kernelwright.core.stored import stored
-from kernelwright.core.sums.tiles import PAIR_SECONDS, kernel_sums, runs
+from kernelwright.core.sums.tiles import kernel_sums, runs
 
 _BLOCK_VALUES = 2**23
 """Queries become points this many numbers at a time, since indicators can make them wide."""
@@ -17,7 +17,7 @@ _BLOCK_VALUES = 2**23
 
 def pair_seconds(space: Space) -> float:
     """Roughly what one kernel value costs one thread."""
-    return PAIR_SECONDS * ((1 if space.name == "gaussian" else 3) + space.width / 30)
+    return (3e-9 if space.name == "gaussian" else 6e-9) + 5e-11 * space.width
 
 
 @stored("expansion")

@@ -36,8 +36,7 @@ class Line:
         return self.space.at(bandwidth.clip(SMALLEST, LARGEST))
 
     def grid(self) -> list[float]:
-        points = np.linspace(self.high, self.low, int(np.ceil((self.high - self.low) / _SPACING)) + 1)
-        return [float(point) for point in points]
+        return [self.high - _SPACING * index for index in range(round((self.high - self.low) / _SPACING) + 1)]
 
     def denser(self, times: float) -> "Line":
         """With more rows, narrower kernels make sense."""
@@ -48,7 +47,7 @@ def line_through(space: Space, free: Mask, rows: Rows) -> Line:
     """From a kernel that reaches only the nearest rows to one that is nearly flat across them all."""
     high = float(np.log(_WIDEST * np.linalg.norm(rows.scales[free] / space.bandwidth[free])))
     if not space.radial:
-        return Line(space, free, high - 2 * float(np.log(_WIDEST)), high)
+        return Line(space, free, high - _SPACING * 12, high)
     some = rows.x[sample(len(rows), _SPACING_ROWS)]
     distances = np.zeros((len(some), len(rows)))
     numeric = free & (np.array(rows.levels) == 0)
@@ -61,7 +60,7 @@ def line_through(space: Space, free: Mask, rows: Rows) -> Line:
     if np.isinf(nearest).all():
         return Line(space, free, 0.0, 0.0)
     low = 0.5 * float(np.log(np.median(nearest))) - 1
-    return Line(space, free, float(np.clip(low, high - 25, high - 4)), high)
+    return Line(space, free, high - _SPACING * int(np.clip(np.ceil((high - low) / _SPACING), 7, 42)), high)
 
 
 def dips(positions: list[float], errors: Array, margin: float) -> list[float]:

@@ -12,6 +12,7 @@ from kernelwright.core.folds import Folds
 from kernelwright.core.grids import at_bound, values
 from kernelwright.core.report import Notice
 from kernelwright.core.ridge.lines import STRIDE, Line, dips, line_through, walk
+from kernelwright.core.ridge.planner import Cost as Cost
 from kernelwright.core.ridge.relevance import relevant_bandwidths
 from kernelwright.core.ridge.settings import penalties
 from kernelwright.core.ridge.space import Space
@@ -24,14 +25,6 @@ _FEWEST_ROWS = 50
 _WALK_STEPS = 3
 _AUTO_SHARE = 0.4
 """Of the time budget, for `auto`'s last stage. A grid, which was asked for by name, may take it all."""
-
-
-@dataclass(frozen=True)
-class Cost:
-    seconds: float
-    """On one thread."""
-    memory: float
-
 
 Score = Callable[[Folds, Space], Candidates]
 """Cross-validates a path of penalties. A cluster may be sent it, so it must pickle and hold no rows."""

@@ -20,7 +20,7 @@ _ORIGIN_ROWS = 1_000
 class Space:
     """A point holds the numeric features, then the categories as indicators, then the many-levelled ones as codes.
 
-    An indicator is 1 / (√2·bandwidth), so two different categories lie at u = 1 / bandwidth. Unseen ones have their own.
+    Indicators are scaled so that two different categories lie at u = 1 / bandwidth. Unseen ones have their own.
     """
 
     name: str
@@ -57,7 +57,8 @@ class Space:
             return Dot(DOT_OFFSETS[self.name], self.degree or 1)
         if not self._coded:
             return RADIAL[self.name]
-        return replace(RADIAL[self.name], reach=np.inf, mismatches=tuple(self.bandwidth[self._coded] ** -2.0))
+        mismatches = tuple((1 / self.bandwidth[self._coded]) ** self._power)
+        return replace(RADIAL[self.name], reach=np.inf, mismatches=mismatches)
 
     @cached_property
     def numeric(self) -> Index:
@@ -67,6 +68,10 @@ class Space:
     @cached_property
     def width(self) -> int:
         return len(self.levels) + sum(self.levels[column] for column in self._indicated)
+
+    @property
+    def _power(self) -> int:
+        return RADIAL[self.name].power if self.radial else 2
 
     @cached_property
     def _coded(self) -> list[int]:
@@ -87,7 +92,7 @@ class Space:
             points[np.arange(len(x)), start + 1 + x[:, column].astype(np.intp)] = 1
             if not self.radial:
                 points[:, part] -= self.origin[part]
-            points[:, part] /= 2**0.5 * self.bandwidth[column]
+            points[:, part] /= 2 ** (1 / self._power) * self.bandwidth[column]
             start = part.stop
         points[:, start:] = x[:, self._coded]
         return points
