@@ -1,12 +1,17 @@
 """The one place that knows which function fits which kind."""
 
-from importlib import import_module
-
 from kernelwright.core.family import Outcome, Task
-from kernelwright.core.spec import Estimator
+from kernelwright.core.local import fit as local
+from kernelwright.core.logistic import fit as logistic
+from kernelwright.core.ridge import fit as ridge
+from kernelwright.core.spec import Estimator, KernelLogistic, KernelRidge
 
 
 def fit_estimator(task: Task, estimator: Estimator) -> Outcome:
-    package = {"kernel_ridge": "ridge", "kernel_logistic": "logistic"}.get(estimator.kind, "local")
-    outcome: Outcome = import_module(f"kernelwright.core.{package}.fit").fit(task, estimator)
-    return outcome
+    match estimator:
+        case KernelRidge():
+            return ridge.fit(task, estimator)
+        case KernelLogistic():
+            return logistic.fit(task, estimator)
+        case _:
+            return local.fit(task, estimator)

@@ -19,7 +19,8 @@ from kernelwright.core.report import Loss, Settings, Solver, Steps
 from kernelwright.core.ridge.cholesky import Factor, pivoted_cholesky
 from kernelwright.core.ridge.descent import listed_steps
 from kernelwright.core.ridge.expansion import Expansion
-from kernelwright.core.ridge.search import Cost, Found, search, spaces
+from kernelwright.core.ridge.planner import Cost
+from kernelwright.core.ridge.search import Found, search, spaces
 from kernelwright.core.ridge.settings import path_settings, penalties, ridge_scale
 from kernelwright.core.ridge.space import Space
 from kernelwright.core.rows import Rows, sample
