@@ -1,16 +1,23 @@
 """Between the core's columns and polars. A series is worked on unnamed: polars takes "^a$" for a pattern."""
 
+from typing import Literal
+
 import numpy as np
 import polars as pl
 
 from kernelwright.core.table import Categories, Column, Table
 
 
+def computed(values: pl.Series, expression: pl.Expr) -> pl.Series:
+    """The expression of `pl.first()`, on all cores where the column is long. A series' own methods use one."""
+    engine: Literal["streaming", "in-memory"] = "streaming" if len(values) > 100_000 else "in-memory"
+    return values.to_frame("").lazy().select(expression).collect(engine=engine).to_series()
+
+
 def categories(labels: pl.Series) -> Categories:
     own = pl.Categories.random()  # By default all columns share one set of codes.
-    coded = labels.cast(pl.Categorical(own))
-    levels = own.to_series().to_list()
-    return Categories(coded.to_physical().cast(pl.Int32).fill_null(-1).to_numpy(), tuple(levels))
+    coded = computed(labels, pl.first().cast(pl.Categorical(own)))
+    return Categories(coded.to_physical().cast(pl.Int32).fill_null(-1).to_numpy(), tuple(own.to_series().to_list()))
 
 
 def to_column(values: pl.Series) -> Column:

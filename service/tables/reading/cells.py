@@ -8,8 +8,8 @@ import polars as pl
 from kernelwright.core.errors import InputError, quoted
 from kernelwright.core.table import Categories, Column, Table
 from kernelwright.service.tables.frames import categories, to_column
-from kernelwright.service.tables.reading.dates import DATE, common_dates, read_dates
-from kernelwright.service.tables.reading.labels import MISSING_LABELS, SPACES, read_labels, spellings, trimmed, without
+from kernelwright.service.tables.reading.dates import DATE, common_dates, compact_dates, read_dates
+from kernelwright.service.tables.reading.labels import MISSING_LABELS, SPACES, read_labels, spellings
 from kernelwright.service.tables.reading.numbers import NUMBER, complete_readings, marks_shown
 from kernelwright.service.tables.reading.options import Mark, Reading
 
@@ -19,6 +19,8 @@ LONG_INTEGER = r"^[0-9]{16,}$"
 LEADING_ZERO = r"^0[0-9]+$"
 _VALUE = re.compile(f"{NUMBER}|{DATE.pattern}", re.IGNORECASE)
 _LONGEST_VALUE = 400
+_WITH_UNIT = re.compile(r"\s*[-+]?\d[\d.,]* ?[^\s\d]{1,6}\s*")
+_DATE_NAME = re.compile(r"(?i)(\b|_)(date|day|datum)(\b|_)")
 
 
 def is_value(cell: str | None) -> bool | None:
@@ -26,6 +28,17 @@ def is_value(cell: str | None) -> bool | None:
     if not (text := (cell or "").strip(SPACES)) or text in MISSING:
         return None
     return len(text) <= _LONGEST_VALUE and _VALUE.fullmatch(text) is not None
+
+
+def trimmed(cells: pl.Series) -> pl.Series:
+    """Without the space around each cell, and null where nothing is left."""
+    return cells.str.strip_chars(SPACES).replace("", None)
+
+
+def _present(cells: pl.Series) -> pl.Series:
+    cells = trimmed(cells)
+    found = cells.is_in(list(MISSING))
+    return cells.set(found.fill_null(False), None) if found.any() else cells
 
 
 def _choose(name: str, cells: pl.Series, found: dict[Mark, pl.Series], marks: set[Mark], reading: Reading) -> pl.Series:
@@ -67,13 +80,18 @@ def _labels(name: str, cells: pl.Series, rows: pl.Series, reading: Reading) -> C
             else f"{quoted(raw.levels[odd])} in row {rows[int((raw.codes == odd).argmax())]} is no number or date"
         )
         reading.note("kept_as_text", f"Column {quoted(name)} is kept as text: {cause}.")
+    elif len(raw.levels) > 2 and all(map(_WITH_UNIT.fullmatch, raw.levels[:100])):
+        cause = f"{quoted(raw.levels[0])} is no number. If its letters are a unit, move them to the header"
+        reading.note("kept_as_text", f"Column {quoted(name)} is kept as text: {cause}.")
     return read_labels(name, raw, reading)
 
 
 def _numbers(name: str, numbers: pl.Series, reading: Reading) -> Column:
     if not numbers.count():
         reading.note("empty_column", f"Column {quoted(name)} has no values.")
-    elif re.search(r"(?i)(\b|_)(date|day|datum)(\b|_)", name) and numbers.is_between(20_000, 60_000).all():
+    elif _DATE_NAME.search(name) and (dates := compact_dates(name, numbers, reading)) is not None:
+        return to_column(dates)
+    elif _DATE_NAME.search(name) and numbers.is_between(20_000, 60_000).all():
         reading.note(
             "date_serials",
             f"Column {quoted(name)} was read as numbers. If they are a spreadsheet's dates, format them as dates.",
@@ -99,7 +117,7 @@ def typed(
         elif any(is_value(cell) is False for cell in cells.head(100)):
             table[name] = _labels(name, cells, rows, reading)
         else:
-            present[name] = without(trimmed(cells), MISSING)
+            present[name] = _present(cells)
     numeric = {name: complete_readings(cells) for name, cells in present.items()}
     marks = {reading.options.decimal} if reading.options.decimal else shown | marks_shown(numeric.values())
     for name, cells in present.items():

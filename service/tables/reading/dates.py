@@ -5,6 +5,7 @@ import re
 import polars as pl
 
 from kernelwright.core.errors import InputError, quoted
+from kernelwright.service.tables.frames import computed
 from kernelwright.service.tables.reading.options import DateOrder, Reading
 
 _MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
@@ -22,6 +23,7 @@ _DATE = (
 _COMPLETIONS = {
     r"([0-9]{4})([-/])([0-9]{2})": "${1}${2}${3}${2}01",
     rf"({_MONTH}|[0-9]{{1,2}})[-/ ]((?:19|20)[0-9]{{2}})": "${2}-${1}-01",
+    rf"({_MONTH})-([0-9]{{2}})": "01-${1}-${2}",
     r"([0-9]{1,2}:[0-9]{2}[0-9:.,]* ?(?:[ap]m)?)": "1899-12-31 ${1}",  # The day that spreadsheets give a bare time.
 }
 """A month or a time alone, and how it is made a whole date."""
@@ -94,11 +96,23 @@ def common_dates(name: str, cells: pl.Series, reading: Reading) -> pl.Series | N
     spelling = next((spelling for spelling, sign in _COMMON.items() if re.fullmatch(sign, str(first))), None)
     if spelling is None or (spelling.startswith("%d") and reading.options.dates not in (None, "dmy")):
         return None
-    moments = cells.str.to_datetime(spelling, time_unit="us", strict=False, cache=False)
+    moments = computed(cells, pl.first().str.to_datetime(spelling, time_unit="us", strict=False, cache=False))
     if moments.null_count() > cells.null_count() or moments.min().year < 1000:  # type: ignore[union-attr]
         return None  # %Y also takes a year of two digits, as it stands.
     if spelling.startswith("%d"):
         _note(name, str(first), moments.drop_nulls().first(), reading)
+    return moments
+
+
+def compact_dates(name: str, numbers: pl.Series, reading: Reading) -> pl.Series | None:
+    """The column as dates, if all its numbers are such as 20260123."""
+    if not (numbers.is_between(1900_01_01, 2100_12_31) & (numbers % 1 == 0)).all():
+        return None
+    cells = numbers.cast(pl.Int64).cast(pl.String)
+    moments = cells.str.to_datetime("%Y%m%d", time_unit="us", strict=False)
+    if moments.null_count() > numbers.null_count():
+        return None
+    _note(name, cells.drop_nulls()[0], moments.drop_nulls()[0], reading)
     return moments
 
 
@@ -126,4 +140,8 @@ def read_dates(name: str, cells: pl.Series, reading: Reading) -> pl.Series | Non
             )
     if not distinct.str.contains("^[0-9]{4}").all():
         _note(name, distinct[0], moments[0], reading)
+    zoned = distinct.str.contains(r"(?i):[0-9.,]+\s*([ap]m\s*)?(z|utc|gmt|[+-][0-9]{2})")
+    if zoned.any() and not zoned.all():
+        cell = quoted(distinct[zoned.not_().arg_true()[0]])
+        reading.note("dates_read", f"Column {quoted(name)}: {cell} has no zone, unlike others, and was taken as UTC.")
     return cells.replace_strict(distinct, moments, default=None)

@@ -211,7 +211,7 @@ def _check_short_rows(rows: pl.Series, widths: Widths, layout: Layout, ended: bo
 def read_delimited(body: bytes, reading: Reading) -> Table:
     data = _utf8(body, reading)
     if len(re.findall(rb"[\0-\x08\x0e-\x19]", data[:4096])) > len(data[:4096]) / 20:
-        raise InputError(UNKNOWN)
+        raise InputError(f"{UNKNOWN} UTF-16 with no byte-order mark needs encoding=utf_16_le.")
     if re.search(rb"\r[^\n]", data[:_HEAD_BYTES]):
         data = re.sub(rb"\r+\n|\r", b"\n", data)
     declared = re.match(rb'"?sep=([,;|\t])"?\r?\n', data)

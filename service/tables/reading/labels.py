@@ -1,15 +1,12 @@
 """Labels as people write them."""
 
-from collections.abc import Set
 from unicodedata import normalize
 
 import numpy as np
-import polars as pl
 
 from kernelwright.core.errors import quoted
 from kernelwright.core.table import Categories
 from kernelwright.core.text_columns import MAX_LEVELS
-from kernelwright.service.tables.frames import categories
 from kernelwright.service.tables.reading.options import Reading
 
 
@@ -21,16 +18,6 @@ SPACES = " \t\r\n\0\xa0\u202f\u3000\u200b\ufeff"
 _ERRORS = spellings("#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!", "#nv", "#wert!")
 MISSING_LABELS = _ERRORS | spellings("na", "n/a", "NaN", "null", "<na>", "\\n")
 _PLAIN_PUNCTUATION = str.maketrans("‘’“”–—", "''\"\"--")
-
-
-def trimmed(cells: pl.Series) -> pl.Series:
-    """Without the space around each cell, and null where nothing is left."""
-    return cells.str.strip_chars(SPACES).replace("", None)
-
-
-def without(cells: pl.Series, words: Set[str]) -> pl.Series:
-    found = cells.is_in(list(words))
-    return cells.set(found.fill_null(False), None) if found.any() else cells
 
 
 def _note_alike(name: str, levels: tuple[str, ...], reading: Reading) -> None:
@@ -46,15 +33,17 @@ def _note_alike(name: str, levels: tuple[str, ...], reading: Reading) -> None:
 
 def read_labels(name: str, raw: Categories, reading: Reading) -> Categories:
     """Each distinct label is tidied once, however many rows hold it."""
-    written = trimmed(pl.Series(raw.levels, dtype=pl.String))
-    labels = without(written, MISSING_LABELS).str.normalize("NFC")
-    if labels.count() < written.count():
-        lost = (labels.is_null() & written.is_not_null()).arg_true()
-        cells = f"{np.isin(raw.codes, lost.to_numpy()).sum():,} cells such as {quoted(written[lost[0]])}"
+    labels = [normalize("NFC", level.strip(SPACES)) for level in raw.levels]
+    if lost := [code for code, label in enumerate(labels) if label in MISSING_LABELS]:
+        cells = f"{np.isin(raw.codes, lost).sum():,} cells such as {quoted(labels[lost[0]])}"
         reading.note("missing_labels", f"Column {quoted(name)}: {cells} count as missing.")
-    if labels.str.contains("(?i)^(true|false)$").all():
-        labels = labels.str.to_lowercase()
-    tidy = categories(labels)
-    if len(tidy.levels) <= MAX_LEVELS:
-        _note_alike(name, tidy.levels, reading)
-    return raw if tidy.levels == raw.levels else Categories(np.append(tidy.codes, np.int32(-1))[raw.codes], tidy.levels)
+        labels = ["" if label in MISSING_LABELS else label for label in labels]
+    if all(label.lower() in ("true", "false", "") for label in labels):
+        labels = [label.lower() for label in labels]
+    levels = tuple(dict.fromkeys(filter(None, labels)))
+    if len(levels) <= MAX_LEVELS:
+        _note_alike(name, levels, reading)
+    if levels == raw.levels:
+        return raw
+    codes = {level: code for code, level in enumerate(levels)}
+    return Categories(np.array([*(codes.get(label, -1) for label in labels), -1], dtype=np.int32)[raw.codes], levels)

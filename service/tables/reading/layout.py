@@ -12,15 +12,15 @@ import polars as pl
 
 from kernelwright.core.arrays import Index, Mask
 from kernelwright.core.errors import InputError, listed, quoted
-from kernelwright.service.tables.reading.cells import is_value
-from kernelwright.service.tables.reading.labels import SPACES, trimmed
+from kernelwright.service.tables.reading.cells import is_value, trimmed
+from kernelwright.service.tables.reading.labels import SPACES
 from kernelwright.service.tables.reading.options import MAX_HEADER_ROW, Reading
 
 HEAD_ROWS = 2 * MAX_HEADER_ROW + 20
 _FOOT_ROWS = 20
 _TOTAL = re.compile(r"(?i)((grand |sub)?totals?|sum|summe|gesamt|totale?|totaal|average|mean)\s*:?")
 _NOTE = re.compile(r"(?i)[#*©`]|(sources?|notes?)\b|\(\d+ rows")
-_UNIT = re.compile(r"^[(\[]|[/%°µ²³$€£¥₹]|^(m?s|[kcm]?m|[km]?g|kWh?|pp[mb]|h?Pa|USD|EUR)$")
+_UNIT = re.compile(r"^[(\[]|^:?---|[/%°µ²³$€£¥₹]|^(m?s|[kcm]?m|[km]?g|kWh?|pp[mb]|h?Pa|USD|EUR)$")
 
 
 @dataclass(frozen=True)

@@ -1,3 +1,4 @@
+import re
 import unicodedata
 from datetime import datetime
 
@@ -47,6 +48,10 @@ SAVED = {
     "details": (f"Station:,Bern\nHeight:,540\n{CLEAN}", {"title_rows"}),
     "group names": (f"When,What,\n{CLEAN}", {"title_rows"}),
     "units": (f"{HEADER}\n,[EUR],\n{ROWS}", {"units_row"}),
+    "units as signs": (f"{HEADER}\n-,$,\n{ROWS}", {"units_row"}),
+    "markdown": (re.sub(r"(.+)", r"| \1 |", f"{HEADER}\n---,---,---\n{ROWS}").replace(",", " | "), {"units_row"}),
+    "compact dates": (re.sub(r"-(\d\d)-", r"\1", CLEAN), {"dates_read"}),
+    "spaces for an empty row": (CLEAN.replace("Zürich\n", "Zürich\n , , \n"), {"empty_rows"}),
     "total": (f"{CLEAN}Total,1241.25,\n", {"footer_row"}),
     "source": (f"{CLEAN}\nSource: our books", {"footer_row"}),
     "code fence": (f"```csv\n{CLEAN}```\n", {"title_rows", "footer_row"}),
@@ -86,6 +91,7 @@ def test_dates_in_any_spelling(spelling, time):
         ("2026-03-04T05:06:07Z", datetime(2026, 3, 4, 5, 6, 7)),
         ("2026-03", datetime(2026, 3, 1)),
         ("Mar 2026", datetime(2026, 3, 1)),
+        ("Mar-26", datetime(2026, 3, 1)),
         ("03.04.2026", datetime(2026, 4, 3)),
         ("2026-02-30", "2026-02-30"),
         ("1.2.3", "1.2.3"),
@@ -120,6 +126,8 @@ def test_an_ambiguity_names_the_parameter_that_settles_it(body, message, option,
     [
         ("a;b\n1.234;2,5\n", {"a": [1234], "b": [2.5]}),
         ("a;b\n1,234;2,5\n", {"a": [1.234], "b": [2.5]}),
+        ("a\tb\n1.234\t1.234,5\n", {"a": [1234], "b": [1234.5]}),
+        ("a;b\n1,5;x.y\n", {"a": [1.5], "b": ["x.y"]}),
         ("a,b\n1.234,2\n", {"a": [1.234], "b": [2]}),
         ("a\n1,5\n2,25\n3\n", {"a": [1.5, 2.25, 3]}),
         ("a b\n1  2.5\n 3 4\n", {"a": [1, 3], "b": [2.5, 4]}),
@@ -151,6 +159,17 @@ def test_small_files(body, expected):
         ("a,b\n,1\n,2\n", "empty_column", "'a'", [None, None]),
         ("a,,c\n1,2,3\n", "unnamed_column", "column_2", [1]),
         ('a,b,c\n"x,y",2\n4,5,6\n', "short_rows", "row 2", ["x,y", "4"]),
+        *(
+            (f"a,b\nit's,1\n{twin},2\n", "alike_labels", twin, ["it's", twin])
+            for twin in ("IT'S", "it’s", "it's.", "ｉｔ's")
+        ),
+        ("a,b\n1 kg,1\n2.5 kg,2\n3 kg,4\n", "kept_as_text", "a unit", ["1 kg", "2.5 kg", "3 kg"]),
+        (
+            "a\n2026-01-02 03:00+01:00\n2026-01-02 03:00\n",
+            "dates_read",
+            "no zone",
+            [datetime(2026, 1, 2, 2), datetime(2026, 1, 2, 3)],
+        ),
         ("date,b\n46025,1\n", "date_serials", "format them as dates", [46025]),
         ("a,b\n1,1\n2,1\n3,1\n4,1\n10,4\n", "total_row", "was kept", [1, 2, 3, 4, 10]),
     ],
@@ -202,6 +221,12 @@ def test_the_last_row_counts_as_much_as_the_first(delimiter, early, late, expect
     columns, _ = read(f"a{delimiter}b\n" + f"{early}{delimiter}2\n" * 3000 + f"{late}{delimiter}2\n")
     assert len(columns["a"]) == 3001
     assert columns["a"][-1] == expected
+
+
+def test_long_columns_of_labels_and_dates():
+    rows = np.random.default_rng(0).integers(1, 29, 120_000).tolist()
+    columns, _ = read("a,b\n" + "".join(f"n{day} ,2026-02-{day:02}\n" for day in rows), max_rows=len(rows))
+    assert columns == {"a": [f"n{day}" for day in rows], "b": [datetime(2026, 2, day) for day in rows]}
 
 
 def test_floats_keep_every_digit():
