@@ -1,16 +1,14 @@
 """The core's `Cluster`, on Dask. Only a scheduler's address makes a worker import this."""
 
 import logging
-import pickle
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import takewhile
 from typing import Any
 
-import cloudpickle
-from distributed import Client, Future, KilledWorker, wait
+from distributed import Client, Future, KilledWorker
 
 from kernelwright.core.runtime import Item, Result, Shared, current, serial_blas, threaded, using
 
@@ -23,11 +21,17 @@ _LOST = (OSError, CancelledError, KilledWorker)
 """A scheduler or workers out of reach; data lost with the last worker that held it; a task that kills its workers."""
 
 
-def _task(call: bytes, shared: object) -> object:
-    """The call comes pickled, since Dask would look into its tuples and dataclasses for tasks of its own."""
-    function, runtime, item = pickle.loads(call)
+@dataclass(frozen=True)
+class _Parcel:
+    """Pickled whole, where Dask would take a tuple apart. An array that many items hold then travels once."""
+
+    content: Any
+
+
+def _task(position: int, shared: _Parcel, calls: _Parcel) -> object:
+    function, runtime, items = calls.content
     with using(runtime), serial_blas:
-        return function(shared, item)
+        return function(shared.content, items[position])
 
 
 class Dask:
@@ -60,28 +64,22 @@ class Dask:
     def _map(
         self, function: Callable[[Shared, Item], Result], shared: Shared, items: Sequence[Item]
     ) -> Iterator[Result]:
-        # Each task has one of a Dask worker's threads, and this fit's budgets, so that it plans as it would here.
+        if self._client is None:
+            self._client = Client(self._address, timeout=_PATIENCE, set_as_default=False)
+        if not any(sent is shared for sent, _ in self._sent):
+            self._sent.append((shared, self._scatter(shared)))
+        data = next(future for sent, future in self._sent if sent is shared)
+        # A task has one of a Dask worker's threads, and this fit's budgets, so that it plans as it would here.
         runtime = replace(current(), threads=1, share=None, progress=None, cluster=None)
-        data = self._send(shared)
-        calls = [cloudpickle.dumps((function, runtime, item)) for item in items]
-        futures = self._client.map(_task, calls, shared=data, pure=False)
-        # One round trip fetches all that are ready.
-        while futures:
-            wait(futures[:1])
+        calls = self._scatter((function, runtime, items))
+        futures = self._client.map(_task, range(len(items)), shared=data, calls=calls, pure=False)
+        while futures:  # One round trip fetches all that are ready, or waits for the next.
             ready = list(takewhile(Future.done, futures)) or futures[:1]
             yield from self._client.gather(ready)
             del futures[: len(ready)]
 
-    def _send(self, shared: object) -> Future[Any]:
-        if self._client is None:
-            self._client = Client(self._address, timeout=_PATIENCE, set_as_default=False)
-        for sent, future in self._sent:
-            if sent is shared:
-                return future
-        # In a list, or Dask would take a tuple apart.
-        [future] = self._client.scatter([shared], broadcast=True, hash=False, timeout=_PATIENCE)
-        self._sent.append((shared, future))
-        return future
+    def _scatter(self, content: object) -> Any:
+        return self._client.scatter(_Parcel(content), broadcast=True, hash=False, timeout=_PATIENCE)
 
     def close(self) -> None:
         self._sent.clear()

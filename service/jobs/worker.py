@@ -51,7 +51,7 @@ def _throttled(send: Callable[[float], None]) -> Callable[[float], None]:
     return hear
 
 
-def _latest(parent: Connection, threads: int) -> Callable[[], int]:
+def latest_share(parent: Connection, threads: int) -> Callable[[], int]:
     """The share of the cores that the server last named."""
 
     def share() -> int:
@@ -101,10 +101,7 @@ def _warm_up() -> None:
     """The first use of numpy's and scipy's routines costs more than a small fit does."""
     x = np.linspace(0, 1, 16)
     for estimator in (NadarayaWatson(bandwidth=0.1), KernelRidge(bandwidth=0.1)):
-        try:  # TEMPORARY
-            fit({"x": x, "y": x**2}, FitSpec(target="y", estimator=estimator))
-        except Exception:
-            pass
+        fit({"x": x, "y": x**2}, FitSpec(target="y", estimator=estimator))
 
 
 def _die_with_parent() -> None:
@@ -142,7 +139,7 @@ def _serve(parent: Connection) -> None:
     parent.send(0.0)
     while True:
         if isinstance(order := parent.recv(), Order):  # Else it is a share for a fit that has ended.
-            share, progress = _latest(parent, order.threads), _throttled(parent.send)
+            share, progress = latest_share(parent, order.threads), _throttled(parent.send)
             with (
                 _cluster(settings) as cluster,
                 using(replace(fit_runtime(settings), share=share, progress=progress, cluster=cluster)),

@@ -13,13 +13,13 @@ import joblib
 from numpy.typing import NDArray
 
 from kernelwright.service.errors import Damaged
-from kernelwright.service.store.storage import Storage
+from kernelwright.service.store.storage import Storage, Write
 
 Arrays = Mapping[str, NDArray[Any]]
 Kind = Literal["models", "datasets", "inputs"]
 
-_WORTH_A_THREAD = 2**20
-"""Bytes from which a file is hashed while it is written."""
+_CHUNK = 2**20
+"""Bytes that are gathered before a write, and are worth another thread's hashing meanwhile."""
 
 
 @dataclass(frozen=True)
@@ -27,10 +27,6 @@ class Blob:
     key: str
     digest: str
     size: int
-
-
-def _digest(content: memoryview) -> str:
-    return hashlib.sha256(content).hexdigest()
 
 
 def new_id() -> str:
@@ -42,6 +38,30 @@ def new_key(kind: Kind) -> str:
     return f"{kind}/{new_id()}.joblib"
 
 
+class _Hashing(io.RawIOBase):
+    def __init__(self, write: Write, beside: ThreadPoolExecutor) -> None:
+        self._write, self._beside, self.hash, self.size = write, beside, hashlib.sha256(), 0
+
+    def writable(self) -> bool:
+        return True
+
+    def tell(self) -> int:
+        return self.size
+
+    def write(self, chunk: Any) -> int:
+        if len(chunk) < _CHUNK:
+            self.hash.update(chunk)
+            self._write(chunk)
+        else:
+            hashing = self._beside.submit(self.hash.update, chunk)
+            try:
+                self._write(chunk)
+            finally:  # The chunk is only lent.
+                hashing.result()
+        self.size += len(chunk)
+        return len(chunk)
+
+
 @dataclass(frozen=True)
 class Blobs:
     """A file holds a JSON string, which carries its format version, and plain arrays. It is never rewritten."""
@@ -50,19 +70,17 @@ class Blobs:
 
     def put(self, key: str, header: str, arrays: Arrays) -> Blob:
         """The file is durable when this returns."""
-        buffer = io.BytesIO()
-        joblib.dump({"header": header, "arrays": dict(arrays)}, buffer)
-        content = buffer.getbuffer()
-        with ThreadPoolExecutor(1) as beside:
-            digest = beside.submit(_digest, content).result if len(content) > _WORTH_A_THREAD else None
-            self.storage.write(key, content)
-        return Blob(key, digest() if digest else _digest(content), len(content))
+        with self.storage.writer(key) as write, ThreadPoolExecutor(1) as beside:
+            sink = _Hashing(write, beside)
+            with io.BufferedWriter(sink, _CHUNK) as file:
+                joblib.dump({"header": header, "arrays": dict(arrays)}, file)
+        return Blob(key, sink.hash.hexdigest(), sink.size)
 
-    def content(self, blob: Blob, what: str) -> memoryview:
+    def content(self, blob: Blob, what: str) -> bytes:
         advice = "Restore it from a backup, or make it again."
         if (content := self.storage.read(blob.key)) is None:
             raise Damaged(f"The file of {what} ({blob.key}) is missing. {advice}")
-        if _digest(content) != blob.digest:
+        if hashlib.sha256(content).hexdigest() != blob.digest:
             raise Damaged(f"The file of {what} ({blob.key}) is damaged: it does not match its digest. {advice}")
         return content
 

@@ -89,7 +89,7 @@ class Fits:
         self, model: str | None, spec: FitSpec, tables: Mapping[Role, Table | Blob], retry: Retry | None = None
     ) -> str:
         """Queue a fit durably, and give its id. A `Blob` among the tables is a dataset's."""
-        self.blobs.storage.check_room(0)
+        self.blobs.storage.check_room()
         sources: dict[Role, Blob | Inline] = {}
         large: dict[Role, Table] = {}
         for role, table in tables.items():
@@ -144,7 +144,7 @@ class Fits:
         """How many fits are queued, and how many running."""
         query = select(fits.c.state, func.count()).where(UNFINISHED).group_by(fits.c.state)
         with self.database.read() as connection:
-            return {"queued": 0, "running": 0} | {state: count for state, count in connection.execute(query)}
+            return {"queued": 0, "running": 0} | dict(connection.execute(query).all())
 
     def cancel(self, fit_id: str) -> FitRecord:
         """Its owner, wherever that is, finds out when it next renews the lease."""

@@ -1,33 +1,58 @@
-"""Where files are kept: a folder, or a bucket."""
+"""Where files are kept, and the embedded place for them: a folder."""
 
+import errno
 import logging
 import os
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from datetime import timedelta
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
-
-from obstore.exceptions import BaseError
-from obstore.store import LocalStore, S3Store
 
 from kernelwright.service.errors import CannotStart, Unavailable
 from kernelwright.service.settings import MIB, Settings, variable
 
 log = logging.getLogger(__name__)
 
-_PART = 8 * MIB
-"""A larger file goes to a bucket in parts, so that no one request needs long."""
+Write = Callable[[bytes | memoryview], object]
+
+_FULL = "The disk is full, so nothing can be stored. Delete models or datasets, or add room."
+
+
+class Storage(ABC):
+    """Each method raises `Unavailable` when the storage fails it."""
+
+    @abstractmethod
+    def writer(self, key: str) -> AbstractContextManager[Write]:
+        """The file appears whole, and is durable, when the block ends."""
+
+    @abstractmethod
+    def read(self, key: str) -> bytes | None:
+        """None if there is no such file."""
+
+    @abstractmethod
+    def remove(self, key: str) -> None:
+        """Whether or not the file exists."""
+
+    @abstractmethod
+    def check_room(self) -> None:
+        """Refuse work whose files are known not to fit."""
+
+    def write(self, key: str, content: bytes) -> None:
+        with self.writer(key) as write:
+            write(content)
 
 
 @contextmanager
-def _reaching(verb: str, key: str) -> Iterator[None]:
+def reaching(verb: str, key: str, faults: type[Exception] = OSError) -> Iterator[None]:
+    """The cause may name hosts and paths, so it goes to the log alone."""
     try:
         yield
-    except (OSError, BaseError) as error:
+    except (OSError, faults) as error:
         log.error("%s could not be %s: %s", key, verb, str(error).partition("\n\nDebug source")[0])
-        raise Unavailable(f"A file could not be {verb}: the storage is away or full. The log has the cause.") from error
+        full = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
+        raise Unavailable(_FULL if full else f"A file could not be {verb} just now; the log has the cause.") from error
 
 
 def sync(path: Path) -> None:
@@ -46,80 +71,61 @@ def make_folder(path: Path) -> None:
         sync(path.parent)
 
 
-class Storage:
-    def __init__(self, store: LocalStore | S3Store) -> None:
-        self._store = store
-
-    def check_room(self, size: int) -> None:
-        """Raise `Unavailable` if it is known that these bytes cannot be kept."""
-
-    def write(self, key: str, content: memoryview) -> None:
-        """The file is durable when this returns."""
-        with _reaching("stored", key):
-            self._put(key, content)
-
-    def _put(self, key: str, content: memoryview) -> None:
-        self._store.put(key, content, chunk_size=_PART, max_concurrency=4)
-
-    def read(self, key: str) -> memoryview | None:
-        with _reaching("read", key), suppress(FileNotFoundError):
-            return memoryview(self._store.get(key).bytes())
-        return None
-
-    def remove(self, key: str) -> None:
-        with _reaching("removed", key), suppress(FileNotFoundError):
-            self._store.delete(key)
-
-
 class Folder(Storage):
     def __init__(self, root: Path) -> None:
         self._root = root.resolve()
         make_folder(self._root)
-        super().__init__(LocalStore(self._root))
 
-    def check_room(self, size: int) -> None:
+    def check_room(self, size: int = 0) -> None:
         """Some room is kept back, so that the catalogue can still record a failure or a deletion."""
-        disk = shutil.disk_usage(self._root)
+        with reaching("stored", "A file"):
+            disk = shutil.disk_usage(self._root)
         if disk.free - size < min(32 * MIB, disk.total // 10):
-            raise Unavailable("The disk is full, so nothing can be stored. Delete models or datasets, or add room.")
+            raise Unavailable(_FULL)
 
-    def _put(self, key: str, content: memoryview) -> None:
-        path = self._root / key
-        self.check_room(len(content))
-        make_folder(path.parent)
-        self._store.put(key, content, use_multipart=False)
-        sync(path)  # obstore renames the file into place, but never syncs it.
-        sync(path.parent)
+    @contextmanager
+    def writer(self, key: str) -> Iterator[Write]:
+        path, part = self._root / key, self._root / f"{key}.part"
+
+        def write(chunk: bytes | memoryview) -> None:
+            self.check_room(len(chunk))
+            file.write(chunk)
+            if len(chunk) >= MIB and hasattr(os, "posix_fadvise"):
+                # Linux starts the disk on these pages now, and they stay cached, since they are still dirty.
+                os.posix_fadvise(file.fileno(), file.tell() - len(chunk), 0, os.POSIX_FADV_DONTNEED)
+
+        with reaching("stored", key):
+            make_folder(path.parent)
+            try:
+                with part.open("wb") as file:
+                    yield write
+                    file.flush()
+                    os.fsync(file.fileno())
+            except BaseException:
+                part.unlink(missing_ok=True)
+                raise
+            part.rename(path)
+            sync(path.parent)
+
+    def read(self, key: str) -> bytes | None:
+        with reaching("read", key), suppress(FileNotFoundError):
+            return (self._root / key).read_bytes()
+        return None
 
     def remove(self, key: str) -> None:
-        super().remove(key)
-        with _reaching("removed", key):  # What obstore leaves if it is killed while writing.
-            (self._root / f"{key}#1").unlink(missing_ok=True)
-
-
-def _bucket(url: str) -> Storage:
-    """The endpoint, region and credentials come from the usual AWS_* variables."""
-    # Plain HTTP is used only if the operator's endpoint says http://.
-    # By default obstore tries again for three minutes, where a client wants its 503 in seconds.
-    return Storage(
-        S3Store.from_url(
-            url,
-            client_options={"allow_http": True, "connect_timeout": "2s", "read_timeout": "10s", "timeout": "10m"},
-            retry_config={"max_retries": 3, "retry_timeout": timedelta(seconds=3)},
-        )
-    )
+        with reaching("removed", key):
+            for name in key, f"{key}.part":
+                (self._root / name).unlink(missing_ok=True)
 
 
 def open_storage(settings: Settings) -> Storage:
-    url = settings.storage_url
-    if url is None:
+    if settings.storage_url is None:
         return Folder(settings.data_dir)
-    parts = urlsplit(url)
-    if parts.scheme == "file" and not parts.netloc:
-        return Folder(Path(unquote(parts.path)))
-    if parts.scheme != "s3" or not parts.netloc:
-        raise CannotStart(f"{variable('storage_url')} must read s3://bucket/prefix or file:///folder.")
-    try:
-        return _bucket(url)
-    except BaseError as error:
-        raise CannotStart(f"{variable('storage_url')} cannot be used: {str(error).splitlines()[0]}") from error
+    url = urlsplit(settings.storage_url)
+    if url.scheme == "file" and url.path and not url.netloc:
+        return Folder(Path(unquote(url.path)))
+    if url.scheme == "s3" and url.netloc:
+        from kernelwright.service.store.bucket import Bucket
+
+        return Bucket(settings.storage_url)
+    raise CannotStart(f"{variable('storage_url')} must read s3://bucket/prefix or file:///folder.")

@@ -52,7 +52,7 @@ def _pair(database: Database, storage: Storage) -> None:
     with database.read() as connection:
         mark = connection.scalar(select(catalogue.c.storage_mark))
     if mark is None:
-        storage.write(mine := f"marks/{new_id()}", memoryview(b"Keep this file with the models.\n"))
+        storage.write(mine := f"marks/{new_id()}", b"Keep this file with the models.\n")
         with database.write() as connection:
             connection.execute(update(catalogue).where(catalogue.c.storage_mark.is_(None)).values(storage_mark=mine))
             mark = connection.execute(select(catalogue.c.storage_mark)).scalar_one()

@@ -1,0 +1,93 @@
+"""What is particular to SQLite and a folder."""
+
+import os
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from kernelwright.service.errors import CannotStart, Unavailable
+from kernelwright.service.settings import Settings
+from kernelwright.service.store.store import CATALOGUE, open_store
+from tests.service.store.stocking import LARGE, SMALL, header, publish, submit
+
+
+@pytest.fixture
+def settings(tmp_path):
+    return Settings(data_dir=tmp_path / "data")
+
+
+def test_a_file_and_its_name_are_synced_before_it_is_used(store, settings, monkeypatch):
+    synced, fsync = [], os.fsync
+    monkeypatch.setattr(os, "fsync", lambda descriptor: synced.append(os.fstat(descriptor).st_ino) or fsync(descriptor))
+    path = settings.data_dir / store.datasets.add(SMALL, "{}").blob.key
+    assert synced == [each.stat().st_ino for each in (settings.data_dir, path, path.parent)]
+
+
+def test_only_writes_that_say_so_skip_the_sync(store):
+    for options, level in ({"durable": False}, 1), ({}, 2):
+        with store.database.write(**options) as connection:
+            assert connection.exec_driver_sql("PRAGMA synchronous").scalar() == level
+            assert connection.exec_driver_sql("PRAGMA journal_mode").scalar() == "wal"
+
+
+def test_a_file_of_many_chunks_is_read_back(store):
+    table = {"x": np.random.default_rng(0).random(300_001), "y": np.arange(300_001.0)}
+    np.testing.assert_equal(store.datasets.table(store.datasets.add(table, "{}")), table)
+
+
+def test_a_nearly_full_disk_refuses_new_work_and_allows_deleting(store, settings, monkeypatch):
+    fit_id, dataset = publish(store).id, store.datasets.add(SMALL, "{}")
+    usage = shutil.disk_usage(settings.data_dir)
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: usage._replace(free=2**20))
+    for work in (lambda: submit(store), lambda: store.datasets.add(LARGE, "{}")):
+        with pytest.raises(Unavailable, match="The disk is full"):
+            work()
+    store.datasets.delete(dataset.id)
+    assert header(store, "m") == fit_id
+    assert list((settings.data_dir / "datasets").iterdir()) == []
+
+
+def test_a_write_that_runs_out_of_room_leaves_nothing(store, settings):
+    (settings.data_dir / "models").mkdir()
+    (settings.data_dir / "models/key.part").symlink_to("/dev/full")
+    with pytest.raises(Unavailable, match="The disk is full"):
+        store.blobs.put("models/key", "", LARGE)
+    assert list((settings.data_dir / "models").iterdir()) == []
+
+
+def test_a_full_catalogue_says_so_and_recovers(store):
+    def allow(pages):
+        with store.database.read() as connection:
+            connection.exec_driver_sql(f"PRAGMA max_page_count = {pages}")
+
+    table = {"x": np.arange(5_000.0)}
+    allow(1)
+    with pytest.raises(Unavailable, match="disk is full"):
+        submit(store, table=table)
+    allow(10_000)
+    assert publish(store, table=table).version == 1
+
+
+@pytest.mark.parametrize(
+    ("name", "message"), [(CATALOGUE, "not a database"), ("", "cannot be opened")], ids=["catalogue", "folder"]
+)
+def test_another_file_in_the_store_s_place_is_refused_and_untouched(settings, name, message):
+    (path := settings.data_dir / name).parent.mkdir(exist_ok=True)
+    path.write_text("Something else entirely. " * 50)
+    with pytest.raises(CannotStart, match=message), open_store(settings):
+        pass
+    assert path.read_text() == "Something else entirely. " * 50
+
+
+def test_the_embedded_default_imports_nothing_of_the_cluster(tmp_path):
+    script = """
+import sys
+from kernelwright.service import app, settings
+from kernelwright.service.jobs import worker
+with app.open_store(settings.Settings(data_dir=sys.argv[1])):
+    print(*{"psycopg", "dask", "distributed", "obstore"} & sys.modules.keys())
+"""
+    assert subprocess.check_output([sys.executable, "-c", script, tmp_path], text=True).strip() == ""
