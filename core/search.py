@@ -28,7 +28,7 @@ def scan(
     points = np.linspace(low, high, int(np.ceil((high - low) / spacing)) + 1)
     with stage(0, 0.7):
         errors = np.array(errors_at(points))
-    seen = dict(zip(points.tolist(), errors.tolist(), strict=True))
+    seen: dict[float, float] = dict(zip(points.tolist(), errors.tolist(), strict=True))
     padded = np.concatenate([[np.inf], errors, [np.inf]])
     dips = np.flatnonzero((errors <= padded[:-2]) & (errors < padded[2:]) & (errors <= errors.min() * (1 + margin)))
 
@@ -39,7 +39,7 @@ def scan(
 
     with stage(0.7, 1), np.errstate(over="ignore", invalid="ignore"):
         for dip in dips[np.argsort(errors[dips])][:rivals]:
-            bounds = points[max(dip - 1, 0)], points[min(dip + 1, len(points) - 1)]
+            bounds = float(points[max(dip - 1, 0)]), float(points[min(dip + 1, len(points) - 1)])
             minimize_scalar(error_at, bounds=bounds, method="bounded", options={"xatol": tolerance})
     return min(seen, key=lambda point: (seen[point], -point))
 
@@ -73,7 +73,14 @@ def descend(
         value, gradient = evaluated(point * stretch)
         return value, gradient * stretch
 
-    bounds, options = Bounds(low / stretch, high / stretch), {"maxfun": passes, "ftol": tolerance}
-    minimize(stretched, start / stretch, jac=True, method="L-BFGS-B", bounds=bounds, options=options)
+    bounds = Bounds(low / stretch, high / stretch)
+    minimize(
+        stretched,
+        start / stretch,
+        jac=True,
+        method="L-BFGS-B",
+        bounds=bounds,
+        options={"maxfun": passes, "ftol": tolerance},
+    )
     value, _, point = min(seen.values(), key=lambda entry: entry[0])
     return value, point

@@ -8,19 +8,27 @@ from kernelwright.core.arrays import Array, Mask
 from kernelwright.core.local.patch import FARTHEST, Patch, Where
 from kernelwright.core.local.smoother import Question, Smoother
 from kernelwright.core.local.solve import Solution
-from kernelwright.core.sums.kernels import LOWEST_EXPONENT, exponentiate, exponents
-from kernelwright.core.sums.tiles import tiles
+from kernelwright.core.sums.kernels import (
+    LOWEST_EXPONENT,
+    LOWEST_SINGLE_EXPONENT,
+    exponentiate,
+    exponentiate_singly,
+    exponents,
+)
+from kernelwright.core.sums.tiles import TILE_PAIRS, tiles
 
 REACH = 10.0
 """Boxes further than this many Gaussian bandwidths are skipped. A query with none much nearer is in doubt."""
+PAIRS = 2 * TILE_PAIRS
+"""In a tile of single-precision weights, where Python's share of the time would otherwise show."""
 _WORTH_SKIPPING = 2_000
 
 
 class Block(Patch):
-    def __init__(self, smoother: Smoother, question: Question, skip: bool) -> None:
+    def __init__(self, smoother: Smoother, question: Question) -> None:
         super().__init__(smoother, question)
         sites, terms = self.sites, smoother.terms
-        self._near = self._nearby() if skip and len(sites) >= _WORTH_SKIPPING else slice(0, len(sites))
+        self._near = self._nearby() if len(sites) >= _WORTH_SKIPPING else slice(0, len(sites))
         some = self.queries[:, :: len(question) // 16 + 1]
         self._centre = np.sort(some, axis=1)[:, some.shape[1] // 2, None]
         self._points, self._asked = self._scaled(sites.numbers[:, self._near]), self._scaled(self.queries)
@@ -52,8 +60,13 @@ class Block(Patch):
         if not self.smoother.gaussian and not self.sites.categorical:
             return 0.0
         skipped = self.smoother.gaussian and self._points.shape[1] < len(self.sites)
-        clamped = np.exp(LOWEST_EXPONENT) * FARTHEST ** (2 * self.smoother.terms.degree)
-        return float(1e13 * self.sites.weight * (np.exp(-(REACH**2) / 2) if skipped else clamped))
+        clamped, degree = (
+            np.exp(LOWEST_SINGLE_EXPONENT if self.question.quick else LOWEST_EXPONENT),
+            self.smoother.terms.degree,
+        )
+        if degree:
+            clamped *= (np.abs(self._basis).max(initial=REACH) / REACH) ** (2 * degree)
+        return float(1e13 * self.sites.weight * (clamped + skipped * np.exp(-(REACH**2) / 2)))
 
     def _where(self, columns: slice) -> Where:
         near = self._near
@@ -61,17 +74,25 @@ class Block(Patch):
             slice(near.start + columns.start, near.start + columns.stop) if isinstance(near, slice) else near[columns]
         )
 
-    def _fill(self, rows: slice, columns: slice, out: Array) -> None:
-        smoother, question, where = self.smoother, self.question, self._where(columns)
-        if smoother.gaussian:
+    def _fill_exponents(self, rows: slice, columns: slice, out: Array) -> None:
+        """−u²/2 over the categories, and over the numbers too under a Gaussian."""
+        if self.smoother.gaussian:
             self._exponents(rows, columns, out)
         else:
-            out.fill(0.0 if self.sites.categorical else 1.0)
+            out.fill(0.0)
         for feature in self.sites.categorical:
-            mismatch = smoother.mismatch(feature, question, where)
-            out -= np.multiply(mismatch, 0.5, out=mismatch)
-        if self.sites.categorical or smoother.gaussian:
-            exponentiate(out, -np.inf if self.sites.categorical else self._lowest)
+            out -= self.mismatch(feature, self._where(columns), 0.5)
+
+    def _fill(self, rows: slice, columns: slice, out: Array) -> None:
+        smoother, question, where = self.smoother, self.question, self._where(columns)
+        if not self.sites.categorical and not smoother.gaussian:
+            out.fill(1.0)
+        else:
+            self._fill_exponents(rows, columns, out)
+            if question.quick:
+                exponentiate_singly(out, out)
+            else:
+                exponentiate(out, -np.inf if self.sites.categorical else self._lowest)
         for number in range(0 if smoother.gaussian else len(self.queries)):
             out *= smoother.kernel.weights(self.u(number, where))
         if question.own is None:
@@ -83,24 +104,31 @@ class Block(Patch):
             out *= ~self.sites.excluded(question.own, where)
 
     def _tiles(self) -> Iterator[tuple[slice, Array]]:
-        return tiles(self._fill, slice(0, len(self.question)), self._points.shape[1])
+        pairs = PAIRS if self.question.quick else TILE_PAIRS
+        return tiles(self._fill, slice(0, len(self.question)), self._points.shape[1], pairs)
+            self._fill,
+            slice(0, len(self.question)),
+            self._points.shape[1],
+            PAIRS if self.question.quick else TILE_PAIRS,
+        )
 
     def _summed(self) -> Array:
         """Σ K·w × each product of two terms, then Σ K·wy × each term: shape (sums, queries)."""
         terms, values = self.smoother.terms, self.sites.values[:, self._near]
+        count = terms.doubled.count + terms.count
         if self._fused:
-            values = (np.concatenate([np.ones_like(values[:1]), self._powers(self._points)])[:, None] * values).reshape(
-                2 + 2 * len(self.queries) * (1 + (self.question.extra == "gradient")), -1
-            )
-        split = terms.doubled.count
-        sums = np.zeros((len(self.question), len(values) if terms.count == 1 else split + terms.count))
+            count += 2 * len(self.queries) * (1 if self.question.extra == "slopes" else 2)
+        sums = np.zeros((len(self.question), count))
         for columns, tile in self._tiles():
-            if terms.count == 1:
-                sums += tile @ values[:, columns].T
+            if count == 2:  # Two products with a vector are quicker than one with a thin matrix.
+                sums += np.matvec(tile, values[:, columns]).T
                 continue
-            products = np.empty((sums.shape[1], tile.shape[1]))
-            terms.doubled.at(self._basis[:, columns], values[0, columns], products[:split])
-            terms.at(self._basis[:, columns], values[1, columns], products[split:])
+            products = np.empty((count, tile.shape[1]))
+            terms.doubled.at(self._basis[:, columns], values[0, columns], products[: terms.doubled.count])
+            terms.at(self._basis[:, columns], values[1, columns], products[terms.doubled.count :][: terms.count])
+            if self._fused:
+                powers = self._powers(self._points[:, columns])[:, None]
+                np.multiply(powers, values[:, columns], out=products[2:].reshape(len(powers), 2, -1))
             sums += tile @ products.T
         return np.ascontiguousarray(sums.T)
 
@@ -114,7 +142,8 @@ class Block(Patch):
         return self._about_queries((self._sums[3::2] - self.solution.value * self._sums[2::2]) / self._sums[0])
 
     def residuals(self, fitted: Array, monomials: Array, where: Where) -> Array:
-        return np.vstack([-fitted, np.ones(len(self.question))]).T @ np.vstack([monomials, self.sites.y[where]])
+        left = np.vstack([-fitted, np.ones(len(self.question))]).T
+        return np.asarray(left @ np.vstack([monomials, self.sites.y[where]]))
 
     def moved(self, pulls: Array, where: Where) -> Array:
         if not self.smoother.gaussian:
@@ -139,8 +168,8 @@ class Block(Patch):
         return doubtful
 
 
-def tiled(smoother: Smoother, question: Question, skip: bool) -> tuple[Array, Mask]:
+def tiled(smoother: Smoother, question: Question) -> tuple[Array, Mask]:
     """The answers, and which are in doubt."""
     with np.errstate(all="ignore"):
-        block = Block(smoother, question, skip)
+        block = Block(smoother, question)
         return block.answer(), block.doubtful()

@@ -7,20 +7,23 @@ import numpy as np
 
 from kernelwright.core.arrays import Array
 from kernelwright.core.family import Band, Variance
-from kernelwright.core.local.methods import answer, seconds
+from kernelwright.core.local.methods import answer
+from kernelwright.core.local.rates import seconds
 from kernelwright.core.local.sites import Sites
 from kernelwright.core.local.smoother import EXTRA, PRECISION, VALUE, Question, Smoother, Smoothing
 from kernelwright.core.rows import Rows, sample
 from kernelwright.core.stored import stored
 
-_RESIDUALS = 5_000
+_FEWEST_RESIDUALS, _MOST_RESIDUALS = 1_000, 5_000
+_RESIDUAL_SECONDS = 0.04
+_NARROWER = 0.7
 
 
 @stored("local")
 @dataclass(frozen=True)
 class LocalCurve:
     rows: Rows
-    """Sorted, if they have one feature. In more, any order is right, and one that keeps neighbours together is quick."""
+    """Sorted, if they have one feature. In more, any order is right, and keeping neighbours together is quick."""
     kernel: str
     degree: int
     bandwidth: Array
@@ -30,7 +33,7 @@ class LocalCurve:
         return Smoother(Sites.of(self.rows), Smoothing(self.kernel, self.degree, self.bandwidth))
 
     def predict(self, x: Array) -> Array:
-        return np.add(answer(self._smoother, Question(x.T))[VALUE], self._smoother.sites.offset)
+        return answer(self._smoother, Question(x.T))[VALUE, :] + self._smoother.sites.offset
 
     def slopes(self, x: Array) -> Array:
         return answer(self._smoother, Question(x.T, extra="slopes"))[EXTRA].T
@@ -38,10 +41,19 @@ class LocalCurve:
     def seconds(self, rows: int) -> float:
         return seconds(self._smoother, rows)
 
+    def band_seconds(self) -> float:
+        return seconds(self._smoother, self._residual_rows, quick=True, derivatives=True)
+
+    @cached_property
+    def _residual_rows(self) -> int:
+        affordable = _RESIDUAL_SECONDS * _MOST_RESIDUALS / seconds(self._smoother, _MOST_RESIDUALS, quick=True)
+        most = _MOST_RESIDUALS if self._smoother.sites.on_line else min(affordable, _MOST_RESIDUALS)
+        return min(max(int(most), _FEWEST_RESIDUALS), len(self.rows))
+
     def residuals(self) -> Rows:
         """A row's residual is (1 − l)·its noise less the others' parts, so it is divided by √(1 − 2l + Σ l²)."""
-        rows = self.rows.take(sample(len(self.rows), _RESIDUALS))
-        found = answer(self._smoother, Question(rows.x.T, extra="variance", noise=self._site_noise))
+        rows = self.rows.take(sample(len(self.rows), self._residual_rows))
+        found = answer(self._smoother, Question(rows.x.T, extra="variance", noise=self._site_noise, quick=True))
         with np.errstate(all="ignore"):
             swelling = 1 - 2 * rows.w / found[PRECISION] + found[EXTRA][0]
             residuals = (rows.y - self._smoother.sites.offset - found[VALUE]) / np.sqrt(swelling)
@@ -54,12 +66,16 @@ class LocalCurve:
         return sites.totals(self.rows.w**2) / sites.w**2
 
     def band(self, noise: Variance) -> Band:
+        """A narrower fit, with half the bias, is the centre. Its distance from the curve stands for the other half."""
         sites = self._smoother.sites
         variances = noise(sites.x.T) * self._site_noise
-        narrow = Smoother(sites, Smoothing(self.kernel, self.degree, self.bandwidth * 0.7))
+        narrow = Smoother(sites, Smoothing(self.kernel, self.degree, self.bandwidth * _NARROWER))
 
         def band(x: Array) -> tuple[Array, Array]:
-            found = answer(narrow, Question(x.T, extra="variance", noise=variances))
+            question = Question(x.T, extra="variance", noise=variances)
+            found = answer(narrow, question)
+            if len(empty := np.flatnonzero(np.isnan(found[VALUE]))):
+                found[:, empty] = answer(self._smoother, question.take(empty))
             centre = found[VALUE] + sites.offset
             return centre, found[EXTRA][0] + (centre - self.predict(x)) ** 2
 

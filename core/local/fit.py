@@ -9,11 +9,13 @@ from kernelwright.core.errors import BudgetError
 from kernelwright.core.family import Outcome, Task
 from kernelwright.core.folds import Folds
 from kernelwright.core.grids import values
-from kernelwright.core.local.auto import Found, Space, search
+from kernelwright.core.local.auto import search, search_seconds
 from kernelwright.core.local.curve import LocalCurve
-from kernelwright.core.local.methods import answer, seconds
+from kernelwright.core.local.methods import answer
+from kernelwright.core.local.rates import seconds
 from kernelwright.core.local.sites import Sites
 from kernelwright.core.local.smoother import PRECISION, Question, Smoother, Smoothing
+from kernelwright.core.local.space import Found, Space
 from kernelwright.core.local.validation import Score, Scorer, anchored, arranged, nearby_rows, settings_of
 from kernelwright.core.report import Solver
 from kernelwright.core.rows import Rows, sample
@@ -23,6 +25,7 @@ from kernelwright.core.spec import LocalPolynomial, NadarayaWatson, kernels
 
 MOST_TERMS = 300
 _FEWEST_HELD = 300
+_PASSES_A_SEARCH = 30
 _SEARCH, _ROUGH, _FINAL = 0.55, 0.2, 0.25
 """Shares of the time budget."""
 
@@ -38,7 +41,7 @@ def fit(task: Task, spec: NadarayaWatson | LocalPolynomial) -> Outcome:
         folds = arranged(task.folds, guess)
     spaces = [Space(folds.rows, pattern) for pattern in patterns if np.isnan(pattern.bandwidth).any()]
     fixed = [pattern for pattern in patterns if not np.isnan(pattern.bandwidth).any()]
-    scorer = _within_budget(folds, [(pattern, 1.0) for pattern in fixed] + [(s.at(0.0), s.passes) for s in spaces])
+    scorer = _within_budget(folds, fixed, spaces)
     with stage(0.02, 0.98 if scorer.whole and folds.single else 0.75):
         found = _searched(scorer, fixed, spaces)
     winner = min(found, key=lambda one: one.best.error)
@@ -82,29 +85,32 @@ def _check_terms(rows: Rows, degree: int) -> None:
         raise BudgetError(f"{what}, which for {len(rows):,} rows pass the memory limit: {remedy}")
 
 
-def _within_budget(folds: Folds, work: list[tuple[Smoothing, float]]) -> Scorer:
-    """Score on as many of the held-out rows as the time budget allows. `work` is smoothings and their passes."""
+def _within_budget(folds: Folds, fixed: list[Smoothing], spaces: list[Space]) -> Scorer:
+    """Score on as many of the held-out rows as the time budget allows."""
 
     def cost(scorer: Scorer) -> float:
-        some = work[:: len(work) // 50 + 1]
-        return sum(scorer.seconds(smoothing) * passes for smoothing, passes in some) * len(work) / len(some)
+        some = [fixed[position] for position in sample(len(fixed), 50)]
+        grid = sum(map(scorer.seconds, some)) * len(fixed) / max(len(some), 1)
+        return grid + sum(search_seconds(space, scorer) for space in spaces)
 
-    runtime, scorer = current(), Scorer(folds)
+    runtime, passes = current(), len(fixed) + _PASSES_A_SEARCH * len(spaces)
+    scorer = Scorer(folds, passes=passes)
     planned = cost(scorer)
     if planned > _SEARCH * runtime.time_budget:
-        scorer = Scorer(folds, max(int(len(folds.held) * _SEARCH * runtime.time_budget / planned), _FEWEST_HELD))
+        affordable = int(len(folds.held) * _SEARCH * runtime.time_budget / planned)
+        scorer = Scorer(folds, max(affordable, _FEWEST_HELD), passes)
         planned = cost(scorer)
     if planned > runtime.time_limit:
         raise BudgetError(
-            f"Cross-validating {len(work):,} candidate(s) on {len(folds.rows):,} rows would take about {planned:,.0f} s, "
-            f"past the limit of {runtime.time_limit:g} s: use fewer candidates, folds or repeats, or fix the bandwidth."
+            f"Cross-validating about {passes:,} candidate(s) on {len(folds.rows):,} rows would take {planned:,.0f} s, "
+            f"past the limit of {runtime.time_limit:g} s: use fewer rows, candidates, folds or repeats."
         )
     return scorer
 
 
 def _searched(scorer: Scorer, fixed: list[Smoothing], spaces: list[Space]) -> list[Found]:
     """What each fixed smoothing scored, then what each search found."""
-    ends = np.cumsum([len(fixed)] + [space.passes for space in spaces])
+    ends = np.cumsum([len(fixed)] + [_PASSES_A_SEARCH] * len(spaces))
     ends = ends / ends[-1]
     with stage(0, ends[0]):
         found = [Found(score, score.candidate) for score in scorer.score_all(fixed)]

@@ -71,7 +71,8 @@ class Compact:
         rise = np.sign(u) if self.inner == 1 else u if self.inner == 2 else u * _power(np.abs(u), self.inner - 2)
         base = self._base(u).clip(1e-17, 1.0)
         base *= -1 / max(self.inner * self.outer, 1e-300)
-        return np.divide(rise, base, out=base)
+        np.divide(rise, base, out=base)
+        return base
 
     def _base(self, u: Array) -> Array:
         power = np.square(u) if self.inner == 2 else _power(np.abs(u), self.inner)

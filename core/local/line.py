@@ -8,17 +8,14 @@ from kernelwright.core.local.solve import Solution
 
 
 class Line:
-    def __init__(self, smoother: Smoother, question: Question) -> None:
+    def __init__(self, smoother: Smoother, question: Question, near: slice = slice(None)) -> None:
+        """Under a compact kernel, `near` may leave out sites that are in no query's window."""
         sites, self._smoother = smoother.sites, smoother
-        layout = float(smoother.widths[0, 0]), 2 * smoother.terms.degree + 1, sites.spread
-        with np.errstate(all="ignore"):
-            self._sums = smoother.kernel.line_sums("plain", sites.x[0], sites.values, *layout)
-            if question.extra == "slopes":
-                self._more = smoother.kernel.line_sums("derivative", sites.x[0], sites.values, *layout)
-            elif question.noise is not None:
-                self._more = smoother.kernel.line_sums(
-                    "squared", sites.x[0], (sites.w**2 * question.noise)[None], *layout
-                )
+        self._sums = smoother.cell_sums if smoother.gaussian else smoother.line_sums("plain", sites.values, near)
+        if question.extra == "slopes":
+            self._more = smoother.line_sums("derivative", sites.values, near)
+        elif question.noise is not None:
+            self._more = smoother.line_sums("squared", (sites.w**2 * question.noise)[None], near)
 
     def answer(self, question: Question) -> tuple[Array, Mask]:
         """For sorted queries: the answers, and which are in doubt."""

@@ -1,33 +1,47 @@
 """Answers a question by the quickest method, and again carefully wherever that one is in doubt."""
 
+from itertools import pairwise
+
 import numpy as np
 
 from kernelwright.core.arrays import Array, Index, Mask
 from kernelwright.core.local.block import tiled
+from kernelwright.core.local.gaps import interpolated
 from kernelwright.core.local.line import Line
-from kernelwright.core.local.smoother import Question, Smoother
+from kernelwright.core.local.means import quick_means
+from kernelwright.core.local.rates import SETUP_SECONDS, careful_pair_seconds, line_seconds, seconds
+from kernelwright.core.local.sites import Sites
+from kernelwright.core.local.smoother import PRECISION, VALUE, Question, Smoother, Smoothing
 from kernelwright.core.local.windows import batches, careful, line_windows
-from kernelwright.core.runtime import spread, stage, threaded
+from kernelwright.core.runtime import current, spread, stage, threaded
 from kernelwright.core.sums.boxes import nearby_order
 from kernelwright.core.sums.line import CHUNK
-from kernelwright.core.sums.tiles import PAIR_SECONDS, runs
+from kernelwright.core.sums.tiles import runs
 
-_SMALL_SECONDS = 1.5e-4
-"""What the fast methods take to set up."""
 _BLOCK_QUERIES = 256
 _BLOCK_PAIRS = 500_000
+_MANY_PAIRS = 20_000_000
+"""Fewer take too little time to give up any digits for."""
+_CLUSTER_TASK_SECONDS = 0.04
+_REUSES = 20
+"""How many questions a Gaussian's gathered sites are taken to serve."""
+
+Answers = tuple[Array, Mask]
+"""With which of them are in doubt."""
 
 
 def answer(smoother: Smoother, question: Question) -> Array:
     """Rows `VALUE`, `PRECISION` and `EXTRA`, and a column per query. Held-out queries come in their sites' order."""
-    if len(question) * len(smoother.sites) * _careful_pair_seconds(smoother) < _SMALL_SECONDS:
+    if len(question) * len(smoother.sites) * careful_pair_seconds(smoother) < SETUP_SECONDS:
         return careful(smoother, question, slice(None))
-    if _linear(smoother, question) and _line_seconds(smoother, question) > _window_seconds(smoother, question):
+    linear = smoother.sites.on_line and smoother.sites.labels is None and question.extra != "gradient"
+    if linear and _windows_are_quicker(smoother, question):
         return _carefully(smoother, question)
     order = None if question.own is not None else _order(smoother, question)
     ordered = question if order is None else question.take(order)
     with stage(0, 0.9):
-        answers, doubtful = (_by_line if _linear(smoother, question) else _by_blocks)(smoother, ordered)
+        method = _by_blocks if not linear else _by_cells if smoother.gaussian else _by_running_sums
+        answers, doubtful = method(smoother, ordered)
     if doubtful.any():
         with stage(0.9, 1):
             answers[:, doubtful] = _carefully(smoother, ordered.take(np.flatnonzero(doubtful)))
@@ -36,51 +50,102 @@ def answer(smoother: Smoother, question: Question) -> Array:
     return answers
 
 
-def _linear(smoother: Smoother, question: Question) -> bool:
-    return smoother.sites.on_line and smoother.sites.labels is None and question.extra != "gradient"
+def _windows_are_quicker(smoother: Smoother, question: Question) -> bool:
+    gathering, answering = line_seconds(smoother, len(question))
+    if smoother.gaussian and not question.extra:
+        gathering /= _REUSES
+    with np.errstate(all="ignore"):
+        start, end = line_windows(smoother, question.take(slice(None, None, len(question) // 64 + 1)))
+    windows = len(question) * (20 + 1.5 * (end - start).mean()) * careful_pair_seconds(smoother)
+    return bool(windows < SETUP_SECONDS + gathering + answering)
 
 
 def _order(smoother: Smoother, question: Question) -> Index | None:
-    """Brings nearby queries together, if there is anything to gain."""
-    sites = smoother.sites
+    """Brings nearby queries together, where tiles may be skipped or monomials need a centre near their queries."""
+    sites, (low, high) = smoother.sites, smoother.sites.bounds
     if sites.on_line:
         return None if (question.x[0, 1:] >= question.x[0, :-1]).all() else np.argsort(question.x[0])
-    if len(question) <= _block_queries(smoother) or not worth_ordering(smoother):
+    reach = smoother.kernel.reach if smoother.terms.count == 1 else 1
+    if len(question) <= _block_queries(smoother) or (high - low <= reach * smoother.widths).all():
         return None
-    return nearby_order(((question.x[sites.numeric] - sites.bounds[0]) / smoother.widths).clip(-1e100, 1e100).T)
+    return nearby_order(((question.x[sites.numeric] - low) / smoother.widths).clip(-1e100, 1e100).T)
 
 
-def worth_ordering(smoother: Smoother) -> bool:
-    """Whether some tiles may be skipped, or monomials need a centre near their queries."""
-    low, high = smoother.sites.bounds
-    return bool((high - low > smoother.widths * (smoother.kernel.reach if smoother.terms.count == 1 else 1)).any())
-
-
-def _by_line(smoother: Smoother, question: Question) -> tuple[Array, Mask]:
-    with stage(0, 0.3):
-        line = Line(smoother, question)
+def _along(line: Line, question: Question, chunk: int) -> Answers:
     answers, doubtful = question.blank(), np.empty(len(question), dtype=np.bool_)
 
     def work(run: slice) -> None:
         answers[:, run], doubtful[run] = line.answer(question.take(run))
 
-    with stage(0.3, 1):
-        threaded(work, runs(len(question), CHUNK if smoother.gaussian else CHUNK // 4))
+    threaded(work, runs(len(question), chunk))
     return answers, doubtful
+
+
+def _by_cells(smoother: Smoother, question: Question) -> Answers:
+    with stage(0, 0.3):
+        line = Line(smoother, question)
+    with stage(0.3, 0.9):
+        answers, doubtful = _along(line, question, CHUNK)
+    if question.own is None and not question.extra and doubtful.any():
+        sites, far = smoother.sites, np.flatnonzero(doubtful)
+
+        def exact(x: Array) -> Array:
+            return _carefully(smoother, Question(x[None]))[VALUE, :]
+
+        with stage(0.9, 1):
+            values = interpolated(exact, sites.x[0], question.x[0, far], sites.deviation)
+        answers[VALUE, far], answers[PRECISION, far], doubtful[far] = values, 0, np.isnan(values)
+    return answers, doubtful
+
+
+def _by_running_sums(smoother: Smoother, question: Question) -> Answers:
+    """A stretch of a few windows at a time, which keeps the running sums short: they stay in cache and cancel less."""
+    x, queries, width = smoother.sites.x[0], question.x[0], float(smoother.widths[0, 0]) * (1 + 1e-9)
+    window = int((x.searchsorted(x[::256] + 2 * width) - np.arange(0, len(x), 256)).mean())
+    edges = np.unique(np.concatenate([[0, len(queries)], queries.searchsorted(x[:: max(CHUNK // 4, 3 * window)][1:])]))
+
+    def work(run: slice) -> Answers:
+        start, end = x.searchsorted([queries[run.start] - width, queries[run.stop - 1] + width], side="left")
+        near = slice(max(start - 2, 0), end + 2)  # With room for rounding.
+        return _along(Line(smoother, question, near), question.take(run), CHUNK // 4)
+
+    return _joined(threaded(work, [slice(start, end) for start, end in pairwise(edges)]))
 
 
 def _block_queries(smoother: Smoother) -> int:
     return min(max(_BLOCK_QUERIES, _BLOCK_PAIRS // len(smoother.sites)), 4_000_000 // smoother.terms.count**2 + 1, 4096)
 
 
-def _by_blocks(smoother: Smoother, question: Question) -> tuple[Array, Mask]:
-    blocks = [question.take(run) for run in runs(len(question), _block_queries(smoother))]
-    parts = spread(_block, smoother, blocks, seconds(smoother, len(question)))
+def _by_blocks(smoother: Smoother, question: Question) -> Answers:
+    count = -(-len(question) // _block_queries(smoother))
+    count += count > 1 and count % 2  # Two threads then finish together.
+    blocks = [question.take(run) for run in runs(len(question), -(-len(question) // count))]
+    means = smoother.gaussian and smoother.terms.count == 1 and question.own is None and not question.extra
+    means &= len(question) * len(smoother.sites) >= _MANY_PAIRS
+    planned = seconds(smoother, len(question), quick=question.quick, derivatives=bool(question.extra))
+    together = int(np.clip(count * _CLUSTER_TASK_SECONDS / planned, 1, -(-count // 2))) if current().cluster else 1
+    tasks = [(smoother.smoothing, blocks[run], means) for run in runs(len(blocks), together)]
+    return _joined(spread(_blocks, smoother.sites, tasks, planned * question.passes))
+
+
+def _blocks(sites: Sites, task: tuple[Smoothing, list[Question], bool]) -> Answers:
+    smoothing, questions, means = task
+    smoother = Smoother(sites, smoothing)
+    return _joined([(_means if means else tiled)(smoother, question) for question in questions])
+
+
+def _means(smoother: Smoother, question: Question) -> Answers:
+    answers, doubtful = quick_means(smoother, question)
+    if doubtful.any():
+        again = np.flatnonzero(doubtful)
+        answers[:, again], doubtful[again] = tiled(smoother, question.take(again))
+    return answers, doubtful
+
+
+def _joined(parts: list[Answers]) -> Answers:
+    if len(parts) == 1:
+        return parts[0]
     return np.concatenate([part[0] for part in parts], axis=1), np.concatenate([part[1] for part in parts])
-
-
-def _block(smoother: Smoother, question: Question) -> tuple[Array, Mask]:
-    return tiled(smoother, question, skip=True)
 
 
 def _carefully(smoother: Smoother, question: Question) -> Array:
@@ -91,31 +156,3 @@ def _carefully(smoother: Smoother, question: Question) -> Array:
 
     threaded(work, list(batches(smoother, question)))
     return answers
-
-
-def _careful_pair_seconds(smoother: Smoother) -> float:
-    terms = smoother.terms.count
-    return PAIR_SECONDS * (2 + 1.5 * len(smoother.sites.x) + 1.5 * terms + terms**2 / 20)
-
-
-def _window_seconds(smoother: Smoother, question: Question) -> float:
-    with np.errstate(all="ignore"):
-        start, end = line_windows(smoother, question.take(slice(None, None, len(question) // 64 + 1)))
-    return float(len(question) * (20 + 1.5 * (end - start).mean()) * _careful_pair_seconds(smoother))
-
-
-def _line_seconds(smoother: Smoother, question: Question) -> float:
-    return _SMALL_SECONDS + seconds(smoother, len(question))
-
-
-def seconds(smoother: Smoother, queries: int) -> float:
-    """Roughly what values take one thread, if no tile can be skipped and few are in doubt."""
-    sites, terms, kernel = smoother.sites, smoother.terms, smoother.kernel
-    if sites.on_line and sites.labels is None:
-        order = 1 + terms.degree + (0 if smoother.gaussian else 1 + (kernel.deviation < 0.4) * 3)
-        return 15e-9 * len(sites) * (1 if smoother.gaussian else order) + 30e-9 * queries * order ** (
-            2 - smoother.gaussian
-        )
-    numeric = 0.03 * len(sites.numeric) + 1 if smoother.gaussian else 1.2 * len(sites.numeric)
-    pair = numeric + 0.7 * len(sites.categorical) + 0.5 * (sites.labels is not None) + 0.04 * terms.doubled.count
-    return PAIR_SECONDS * ((queries + 8) * len(sites) * pair + queries * terms.count**3 / 3)

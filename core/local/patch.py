@@ -6,6 +6,7 @@ the fit moves by Σ l·r·∂log K/∂θ, where r is the row's residual from tha
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
+from functools import cached_property
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from kernelwright.core.local.smoother import EXTRA, PRECISION, VALUE, Question, 
 from kernelwright.core.local.solve import Solution
 
 Where = Index | slice
+_FEW_QUERIES = 64
 FARTHEST = 1e6
 """Monomials stop growing here. A source this far from a query has no weight, and its powers must not overflow."""
 
@@ -33,7 +35,19 @@ class Patch(ABC):
 
     def u(self, number: int, where: Where) -> Array:
         gaps = self.sites.numbers[number, where] - self.queries[number, :, None]
-        return np.divide(gaps, self.smoother.widths[number, 0], out=gaps)
+        return np.asarray(np.divide(gaps, self.smoother.widths[number, 0], out=gaps))
+
+    def mismatch(self, feature: int, where: Where, factor: float = 1.0) -> Array:
+        """factor·u² of a category, shape (queries, where): u is 1/bandwidth where the two differ."""
+        codes, size = self.sites.x[feature, where], factor / self.smoother.smoothing.bandwidth[feature] ** 2
+        if codes.ndim > 1 or len(self.question) < _FEW_QUERIES:
+            return np.asarray((codes != self.question.x[feature, :, None]) * size)
+        distinct, positions = self._categories[feature]
+        return np.asarray(((codes != distinct[:, None]) * size).take(positions, axis=0))
+
+    @cached_property
+    def _categories(self) -> dict[int, tuple[Array, Index]]:
+        return {k: np.unique(self.question.x[k], return_inverse=True) for k in self.sites.categorical}
 
     def answer(self) -> Array:
         answer = self.question.blank()
@@ -66,7 +80,7 @@ class Patch(ABC):
             pulls *= self.residuals(fitted, monomials, where)
             derivatives[self.sites.numeric] += self.moved(pulls, where)
             for feature in self.sites.categorical if self.question.extra == "gradient" else []:
-                derivatives[feature] += np.vecdot(pulls, self.smoother.mismatch(feature, self.question, where))
+                derivatives[feature] += np.vecdot(pulls, self.mismatch(feature, where))
         return derivatives
 
     def residuals(self, fitted: Array, monomials: Array, where: Where) -> Array:

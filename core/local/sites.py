@@ -8,6 +8,7 @@ import numpy as np
 from kernelwright.core.arrays import Array, Index, Mask
 from kernelwright.core.rows import Rows
 from kernelwright.core.sums.boxes import Boxes
+from kernelwright.core.sums.kernels import Singles
 from kernelwright.core.sums.line import run_starts
 
 
@@ -103,6 +104,26 @@ class Sites:
     def values(self) -> Array:
         """w and wy."""
         return np.array([self.w, self.w * self.y])
+
+    @cached_property
+    def singles(self) -> Singles:
+        """w, wy and w|y| in single precision, in units of `heaviest` and `deviation`."""
+        w, y = self.w / self.heaviest, self.y / self.deviation
+        return np.array([w, w * y, w * np.abs(y)], dtype=np.float32)
+
+    @cached_property
+    def heaviest(self) -> float:
+        return float(self.w.max())
+
+    @cached_property
+    def farthest(self) -> float:
+        """The largest |y|."""
+        return float(np.abs(self.y).max())
+
+    @cached_property
+    def deviation(self) -> float:
+        """Of y; 1 if it is constant."""
+        return float(np.sqrt(np.average(self.y**2, weights=self.w / self.heaviest))) or 1.0
 
     @cached_property
     def weight(self) -> float:

@@ -7,9 +7,10 @@ from typing import Literal
 import numpy as np
 
 from kernelwright.core.arrays import Array, Index
-from kernelwright.core.local.kernels import KERNELS, Gaussian, Kernel
+from kernelwright.core.local.kernels import KERNELS, Form, Gaussian, Kernel
 from kernelwright.core.local.sites import Sites
 from kernelwright.core.local.terms import Terms, terms_of
+from kernelwright.core.sums.line import LineSums
 
 VALUE, PRECISION, EXTRA = 0, 1, slice(2, None)
 """The rows of an answer, which has a column per query. The value is less `Sites.offset`; see `Solution.precision`."""
@@ -32,9 +33,13 @@ class Question:
     """∂value/∂x or ∂value/∂log(bandwidth), a row per feature; or the value's variance."""
     noise: Array | None = None
     """For the variance: that of each site's y."""
+    passes: float = 1
+    """How many such questions the job asks of the same sites, which decides whether a cluster is worth it."""
+    quick: bool = False
+    """Whether tiles may round their weights to single precision: the same least squares, with weights off by 1e-7."""
 
     def __len__(self) -> int:
-        return self.x.shape[1]
+        return int(self.x.shape[1])
 
     def take(self, index: Index | slice) -> "Question":
         return replace(self, x=self.x[:, index], own=None if self.own is None else self.own[index])
@@ -72,14 +77,12 @@ class Smoother:
         low, high = self.sites.bounds
         return self.widths / np.where(high > low, np.minimum(high - low, self.widths), self.widths)
 
-    def mismatch(self, feature: int, question: Question, where: Index | slice) -> Array:
-        """u² of a category, shape (queries, where): 1/bandwidth² where the two differ."""
-        codes, asked, square = (
-            self.sites.x[feature, where],
-            question.x[feature],
-            self.smoothing.bandwidth[feature] ** -2,
-        )
-        if codes.ndim > 1 or len(asked) < 16:
-            return np.asarray((codes != asked[:, None]) * square)
-        distinct, positions = np.unique(asked, return_inverse=True)
-        return np.asarray(((codes != distinct[:, None]) * square)[positions])
+    def line_sums(self, form: Form, values: Array, near: slice = slice(None)) -> LineSums:
+        layout = float(self.widths[0, 0]), 2 * self.terms.degree + 1, self.sites.spread
+        with np.errstate(all="ignore"):
+            return self.kernel.line_sums(form, self.sites.x[0, near], values[:, near], *layout)
+
+    @cached_property
+    def cell_sums(self) -> LineSums:
+        """A Gaussian's are small, and are kept for the next question."""
+        return self.line_sums("plain", self.sites.values)

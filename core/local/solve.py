@@ -52,15 +52,15 @@ class Solution:
             self.precision[free.any(axis=0)] = 0
 
     def doubtful(self, derivatives: bool) -> Mask:
-        """Where rounding may show. A term that a window barely determines is harmless if the query has no part in it."""
+        """Where rounding may show. A barely determined term is harmless if the query has no part in it."""
         if self._count == 1:
-            return self._sizes[0] > _AMPLIFICATION * self._pivots[0]
+            return np.asarray(self._sizes[0] > _AMPLIFICATION * self._pivots[0])
         pivots = np.maximum(self._pivots, COLLINEAR * self._sizes + 1e-290)
         leans = np.abs(self._residues) * np.sqrt(pivots[0] / pivots)
         if derivatives:
             leans = np.maximum(leans, 1.0)
         trusted = (leans * self._sizes / pivots).sum(axis=0) <= _AMPLIFICATION
-        return ~((trusted & (self._pivots[0] > 0)) | (self._sizes[0] == 0))
+        return np.asarray(~((trusted & (self._pivots[0] > 0)) | (self._sizes[0] == 0)))
 
     @cached_property
     def coefficients(self) -> Array:

@@ -7,7 +7,8 @@ import numpy as np
 
 from kernelwright.core.arrays import Array, Index
 from kernelwright.core.folds import Folds
-from kernelwright.core.local.methods import answer, seconds
+from kernelwright.core.local.methods import answer
+from kernelwright.core.local.rates import seconds
 from kernelwright.core.local.sites import Sites
 from kernelwright.core.local.smoother import EXTRA, PRECISION, VALUE, Question, Smoother, Smoothing
 from kernelwright.core.report import Settings
@@ -16,9 +17,14 @@ from kernelwright.core.runtime import spread, stage
 from kernelwright.core.scores import Candidates, Tally
 from kernelwright.core.sums.boxes import nearby_order
 
+_FEW_ROWS = 150
 _SPLIT_SECONDS = 3e-4
+_SCORE_SECONDS = 4e-4
+_MANY_PAIRS = 100_000
+"""From here weights are rounded to single precision, which moves a pooled error by about 1e-8 of itself."""
 _WORTH_THREADS = 1e-3
 """Shorter scores are mostly Python, which threads cannot share."""
+_LONG_SCORE = 1.5
 
 
 def settings_of(smoothing: Smoothing) -> Settings:
@@ -31,11 +37,21 @@ def settings_of(smoothing: Smoothing) -> Settings:
 
 
 def nearby_rows(rows: Rows, bandwidth: Array) -> Index:
-    """The order that `Sites` wants: sorted in one feature, neighbours together in more. NaN is an unknown bandwidth."""
+    """The order that `Sites` wants: sorted in one feature, neighbours together in more. NaN is an unknown bandwidth.
+
+    In more, the rows are first sorted by a blend of their values, so that a sample ignores the order they came in.
+    """
     if rows.x.shape[1] == 1:
         return np.argsort(rows.x[:, 0])
+    if len(rows) <= _FEW_ROWS:
+        return np.arange(len(rows))
+    gaps, blend = rows.x - rows.low, np.sqrt(np.arange(rows.x.shape[1]) + np.pi)
+    spans = np.where(rows.high > rows.low, rows.high - rows.low, 1)
+    order = np.argsort(gaps @ (blend / spans) + (rows.y - rows.mean) / (np.ptp(rows.y) or 1))
+    # Unequal stretches keep the tree from choosing by rounding between features that are equally wide.
     widths = np.where(np.isnan(bandwidth), rows.scales, bandwidth) if np.isnan(bandwidth).any() else bandwidth
-    return nearby_order(((rows.x - rows.low) / np.where(rows.levels, np.inf, widths)).clip(0, 1e100))
+    widths = np.where(rows.levels, np.inf, widths * (1 + blend / 1e3))
+    return order[nearby_order((gaps[order] / widths).clip(0, 1e100))]
 
 
 def arranged(folds: Folds, bandwidth: Array) -> Folds:
@@ -55,7 +71,7 @@ class Score:
     candidate: Candidates
     effective_df: float | None
     """Where it comes free, from leave-one-out."""
-    gradient: Array
+    gradient: Array | None
     """Of the error, by log bandwidth, if it was asked for."""
 
     @property
@@ -66,13 +82,13 @@ class Score:
 class Repeat:
     """One pass over the held-out rows."""
 
-    def __init__(self, folds: Folds, repeat: int, held: Index) -> None:
+    def __init__(self, folds: Folds, repeat: int, held: Index, passes: float) -> None:
         self.sites = Sites.of(folds.rows, None if folds.single else folds.labels[repeat], folds.ordered)
         self._held, self._own, self._positions = held, held, None
         if self.sites.starts is not None:
             self._own, self._positions = np.unique(self.sites.site_of(held), return_inverse=True)
         x = self.sites.x if len(self._own) == len(self.sites) else self.sites.x[:, self._own]
-        self._question = Question(x, self._own)
+        self._question = Question(x, self._own, quick=len(self._own) * len(self.sites) >= _MANY_PAIRS, passes=passes)
         labelled = self.sites.on_line and not folds.single
         self._folds = np.unique(folds.labels[repeat, held]) if labelled else np.empty(0, dtype=np.intp)
 
@@ -83,8 +99,10 @@ class Repeat:
         unlabelled = Smoother(replace(self.sites, labels=None), smoothing)
         return len(self._folds) * (_SPLIT_SECONDS + seconds(unlabelled, len(self._own) // len(self._folds)))
 
-    def seconds(self, smoothing: Smoothing) -> float:
-        return min(self._split_seconds(smoothing), seconds(Smoother(self.sites, smoothing), len(self._own)))
+    def seconds(self, smoothing: Smoothing, gradient: bool) -> float:
+        smoother, question = Smoother(self.sites, smoothing), self._question
+        direct = seconds(smoother, len(question), quick=question.quick, derivatives=gradient)
+        return min(self._split_seconds(smoothing), direct)
 
     def _by_split(self, smoothing: Smoothing) -> Array:
         labels, answers = self.sites.labels, self._question.blank()
@@ -99,7 +117,7 @@ class Repeat:
     def answers(self, smoothing: Smoothing, gradient: bool) -> Array:
         """A column for each held-out row."""
         sites, smoother = self.sites, Smoother(self.sites, smoothing)
-        if len(self._folds) and self._split_seconds(smoothing) < seconds(smoother, len(self._own)):
+        if len(self._folds) and self._split_seconds(smoothing) <= self.seconds(smoothing, gradient):
             answers = self._by_split(smoothing)
         else:
             answers = answer(smoother, replace(self._question, extra="gradient") if gradient else self._question)
@@ -121,19 +139,27 @@ class Repeat:
 
 
 class Scorer:
-    """Scores smoothings on all the held-out rows of arranged folds, or on `most` of them, always against all the rest."""
+    """Scores smoothings on the held-out rows of arranged folds, or on `most` of them, against all their training rows.
 
-    def __init__(self, folds: Folds, most: int | None = None) -> None:
-        self.folds = folds
+    `passes` is about how many scores the whole job will ask for.
+    """
+
+    def __init__(self, folds: Folds, most: int | None = None, passes: float = 1) -> None:
+        self.folds, self.passes = folds, passes
         self.held = folds.held if most is None else folds.held[sample(len(folds.held), most)]
         self.whole = len(self.held) == len(folds.held)
 
     @cached_property
     def repeats(self) -> list[Repeat]:
-        return [Repeat(self.folds, repeat, self.held) for repeat in range(self.folds.repeats)]
+        return [Repeat(self.folds, repeat, self.held, self.passes) for repeat in range(self.folds.repeats)]
 
-    def seconds(self, smoothing: Smoothing) -> float:
-        return len(self.repeats) * (self.repeats[0].seconds(smoothing) + 30e-9 * len(self.held))
+    @property
+    def sites(self) -> Sites:
+        return self.repeats[0].sites
+
+    def seconds(self, smoothing: Smoothing, gradient: bool = False) -> float:
+        once = self.repeats[0].seconds(smoothing, gradient) + 30e-9 * len(self.held) + _SCORE_SECONDS
+        return len(self.repeats) * once
 
     def score(self, smoothing: Smoothing, gradient: bool = False) -> Score:
         rows, tally, count = self.folds.rows, Tally(self.folds, 1), len(self.repeats)
@@ -150,12 +176,13 @@ class Scorer:
                 slope += pulls.sum(axis=1, where=np.isfinite(pulls)) * (2 / count / w.sum())
             if self.folds.single:
                 effective_df = float(np.mean(w / (w + np.fmax(answers[PRECISION], 0)))) * len(rows)
-        return Score(smoothing, tally.candidates([settings_of(smoothing)]), effective_df, slope)
+        return Score(smoothing, tally.candidates([settings_of(smoothing)]), effective_df, slope if gradient else None)
 
     def score_all(self, smoothings: list[Smoothing]) -> list[Score]:
-        total = sum(map(self.seconds, smoothings)) if len(smoothings) > 1 else 0.0
-        if len(smoothings) >= 4 and total > _WORTH_THREADS * len(smoothings):
-            return spread(Scorer.score, self, smoothings, total)
+        total = sum(map(self.seconds, smoothings)) if len(smoothings) >= 4 else 0.0
+        # Long scores go one by one, with their rows shared out, so that progress moves and memory holds one.
+        if _WORTH_THREADS * len(smoothings) < total < _LONG_SCORE * len(smoothings):
+            return spread(Scorer.score, self, smoothings, total * max(self.passes / len(smoothings), 1))
         scores = []
         for done, smoothing in enumerate(smoothings):
             with stage(done / len(smoothings), (done + 1) / len(smoothings)):

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from kernelwright.core.arrays import Array, Index
+from kernelwright.core.arrays import Array, Index, Mask
 from kernelwright.core.local.kernels import Gaussian
 from kernelwright.core.local.patch import FARTHEST, Patch, Where
 from kernelwright.core.local.smoother import Question, Smoother
@@ -53,7 +53,7 @@ class Windows(Patch):
         if weights is not None and excluded is not None:
             weights[excluded] = 0
         if self.sites.categorical:
-            exponents = -0.5 * np.sum([smoother.mismatch(k, question, where) for k in self.sites.categorical], axis=0)
+            exponents = np.sum([self.mismatch(feature, where, -0.5) for feature in self.sites.categorical], axis=0)
             shift += _lift(exponents, excluded if weights is None else weights == 0)
         if weights is None:
             numeric, beyond = self._exponents(points, u)
@@ -67,7 +67,7 @@ class Windows(Patch):
         return weights, shift
 
     def _exponents(self, points: Array, u: Array) -> tuple[Array, Array | float]:
-        """−½‖u‖², as a part for each pair and one for each query: far outside the data, u itself cannot tell sites apart."""
+        """−½‖u‖², in a part per pair and one per query: far outside the data, u itself cannot tell sites apart."""
         low, high = self.sites.bounds
         nearest = np.minimum(np.maximum(self.queries, low), high)
         if not (outside := nearest - self.queries).any():
@@ -80,7 +80,7 @@ class Windows(Patch):
         return [(self._where, self._weights, self._monomials)]
 
 
-def _lift(exponents: Array, excluded: np.typing.NDArray[np.bool_] | None) -> Array:
+def _lift(exponents: Array, excluded: Mask | None) -> Array:
     if excluded is not None:
         exponents[excluded] = -np.inf
     tops: Array = exponents.max(axis=1)

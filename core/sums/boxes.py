@@ -34,7 +34,7 @@ class Boxes:
     def gaps(self, queries: Array) -> Array:
         """Along each feature, from the box around the queries to each box here; 0 where they overlap."""
         low, high = queries.min(axis=0)[:, None], queries.max(axis=0)[:, None]
-        return np.maximum(np.maximum(self.low - high, low - self.high), 0)
+        return np.asarray(np.maximum(np.maximum(self.low - high, low - self.high), 0))
 
     def members(self, runs: Index) -> Index | slice:
         """The points of these runs, as a slice that covers them where that wastes little."""

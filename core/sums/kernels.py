@@ -5,15 +5,19 @@ from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.spatial.distance import cdist
 
 from kernelwright.core.arrays import Array
 
+Singles = NDArray[np.float32]
 Fill = Callable[[slice, slice, Array], None]
 """Writes the values between `queries[rows]` and `sources[columns]` into a C-contiguous tile. Any thread may call it."""
 
 LOWEST_EXPONENT = -300.0
 """`np.exp` and BLAS are many times slower near underflow, so exponents stop here: a product of two is still normal."""
+LOWEST_SINGLE_EXPONENT = -80.0
+"""The same, in single precision."""
 _FEW_QUERIES = 8
 """Up to here, plain differences cost less than preparing a matrix product."""
 _FAR = 2_000.0
@@ -24,7 +28,7 @@ _CANCELLED = 1e-4
 class Kernel(Protocol):
     @property
     def reach(self) -> float:
-        """Points further apart than this have a value under 1e-18 of the peak. Infinite if there is no such distance."""
+        """Points further apart than this have a value under 1e-18 of the peak. It may be infinite."""
 
     def between(self, queries: Array, sources: Array) -> Fill:
         """Prepare once for all the tiles between two sets of points, each of shape (points, features)."""
@@ -93,6 +97,16 @@ def exponentiate(tile: Array, lowest: float = -np.inf) -> None:
     if lowest < LOWEST_EXPONENT and tile.min(initial=0) < LOWEST_EXPONENT:
         tile.clip(LOWEST_EXPONENT, 1.0, out=tile)
     np.exp(tile, out=tile)
+
+
+def exponentiate_singly(tile: Array, out: Array | Singles) -> None:
+    """`np.exp` in single precision: three times as fast without AVX-512, and enough for weights, though not for a
+    sum whose terms cancel. A result under exp(`LOWEST_SINGLE_EXPONENT`) is only known to be that small.
+    """
+    some = tile.ravel()[::127]
+    if 200 * np.count_nonzero(some < LOWEST_SINGLE_EXPONENT) > len(some):  # A few denormals cost less than clamping.
+        tile.clip(LOWEST_SINGLE_EXPONENT, 1.0, out=tile)
+    np.exp(tile, out=out, dtype=np.float32)
 
 
 @dataclass(frozen=True)

@@ -63,17 +63,15 @@ class RunningSums:
 
     def _cell_of(self, points: Array) -> Array:
         positions = (points - self._x[len(self._x) // 2]) / self._bandwidth
-        return np.rint(positions.clip(-2 * _LAST_CELL, 2 * _LAST_CELL))
+        return np.asarray(np.rint(positions.clip(-2 * _LAST_CELL, 2 * _LAST_CELL)))
 
     def at(self, queries: Array) -> tuple[Array, Array]:
         cells, (start, end) = self._cell_of(queries), window(self._x, queries, self._bandwidth)
         own_start, own_end = (self._cells.searchsorted(cells + step).clip(start, end) for step in (-0.5, 0.5))
         edges = np.array([start, own_start, self._x.searchsorted(queries, side="right"), own_end, end])
-        running = [self._running.take(edge, axis=2) for edge in edges]
-        sums, sizes = (
-            np.zeros((len(self._running), self._powers, len(queries))),
-            running[4][0, : self._powers : 2].copy(),
-        )
+        running: list[Array] = [self._running.take(np.asarray(edge), axis=2) for edge in edges]
+        sums = np.zeros((len(self._running), self._powers, len(queries)))
+        sizes = running[4][0, : self._powers : 2].copy()
         for piece in range(4):
             shifts = (self._centres.take(edges[piece], mode="clip") - queries) / self.unit
             shifts[edges[piece] == edges[piece + 1]] = 0

@@ -9,7 +9,8 @@ from kernelwright.core.runtime import threaded
 from kernelwright.core.sums.boxes import Boxes, nearby_order
 from kernelwright.core.sums.kernels import Fill, Kernel
 
-TILE_PAIRS = 65_536
+TILE_PAIRS = 49_152
+"""Not a power of two: rows of 4,096 bytes share cache lines, which halves the speed of the matrix product."""
 TILE_ROWS = 128
 PAIR_SECONDS = 1e-9
 """What a Gaussian pair in a few features costs one thread: for planning."""
@@ -22,10 +23,10 @@ def runs(count: int, length: int) -> list[slice]:
     return [slice(start, min(start + length, count)) for start in range(0, count, length)]
 
 
-def tiles(fill: Fill, rows: slice, columns: int) -> Iterator[tuple[slice, Array]]:
+def tiles(fill: Fill, rows: slice, columns: int, pairs: int = TILE_PAIRS) -> Iterator[tuple[slice, Array]]:
     """Each tile of a run of rows, with its columns. The tiles share their memory: use one before taking the next."""
     height = rows.stop - rows.start
-    width = max(TILE_PAIRS // height, 1)
+    width = max(pairs // height, 1)
     memory = np.empty(height * min(width, columns))
     for part in runs(columns, width):
         tile = memory[: height * (part.stop - part.start)].reshape(height, -1)

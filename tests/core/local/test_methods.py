@@ -42,7 +42,7 @@ def test_each_method_equals_the_textbook(shape, kernel, degree, features, catego
         defined = careful(smoother, question, slice(None))[VALUE]
         assert_close(defined[determined] + smoother.sites.offset, expected[determined])
         checked += determined.sum()
-        fast = [tiled(smoother, question, skip=True)]
+        fast = [tiled(smoother, question)]
         if smoother.sites.on_line:
             fast.append(Line(smoother, question).answer(question))
         for answers, doubtful in fast:
@@ -87,7 +87,7 @@ def test_slopes_gradients_and_variances_of_each_method(kernel, degree, features,
     for extra, wanted in expected.items():
         question = Question(x.T, extra=extra, noise=noise if extra == "variance" else None)
         assert_close(careful(smoother, question, slice(None))[EXTRA][: len(wanted)], wanted, 1e-5)
-        fast = [tiled(smoother, question, skip=True)]
+        fast = [tiled(smoother, question)]
         if smoother.sites.on_line and extra != "gradient":
             fast.append(Line(smoother, question).answer(question))
         for answers, doubtful in fast:

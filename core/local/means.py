@@ -1,0 +1,41 @@
+"""Gaussian means over very many pairs, in single precision, which is three times as fast without AVX-512.
+
+Exponents are formed in double precision, so a weight e⁻ᵗ errs by at most (5 + t)·6e-8 of itself, with no common sign,
+and moves a mean by that share of its row's part in it. A mean is trusted where t is small and the window's targets are
+ordinary. It then errs by about 3e-8 of the target's standard deviation, and the tests hold it to 4e-7.
+"""
+
+import numpy as np
+
+from kernelwright.core.arrays import Array, Mask
+from kernelwright.core.local.block import PAIRS, Block
+from kernelwright.core.local.smoother import Question, Smoother
+from kernelwright.core.sums.kernels import exponentiate_singly
+from kernelwright.core.sums.tiles import tiles
+
+_LIGHTEST_WINDOW = 0.05
+"""As a share of the heaviest site's weight."""
+_ORDINARY = 3.0
+"""In standard deviations of the target."""
+
+
+class _Means(Block):
+    def _summed(self) -> Array:
+        sites = self.sites
+        # Σ w|y| shows where outliers cancel. Without far outliers it can be saved.
+        values = sites.singles[: 3 if sites.farthest > 2 * _ORDINARY * sites.deviation else 2, self._near]
+        sums, memory = np.zeros((len(values), len(self.question))), np.empty(PAIRS, dtype=np.float32)
+        for columns, tile in tiles(self._fill_exponents, slice(0, len(self.question)), values.shape[1], PAIRS):
+            weights = memory[: tile.size].reshape(tile.shape)
+            exponentiate_singly(tile, weights)
+            sums += (weights @ values[:, columns, None])[..., 0]
+        self.trusted = (sums[0] > _LIGHTEST_WINDOW) & (np.abs(sums[-1]) < _ORDINARY * sums[0])
+        sums[1] *= sites.deviation
+        return sums[:2] * sites.heaviest
+
+
+def quick_means(smoother: Smoother, question: Question) -> tuple[Array, Mask]:
+    """The answers, and which are in doubt."""
+    with np.errstate(all="ignore"):
+        block = _Means(smoother, question)
+        return block.answer(), block.doubtful() | ~block.trusted
