@@ -106,11 +106,6 @@ class Block(Patch):
     def _tiles(self) -> Iterator[tuple[slice, Array]]:
         pairs = PAIRS if self.question.quick else TILE_PAIRS
         return tiles(self._fill, slice(0, len(self.question)), self._points.shape[1], pairs)
-            self._fill,
-            slice(0, len(self.question)),
-            self._points.shape[1],
-            PAIRS if self.question.quick else TILE_PAIRS,
-        )
 
     def _summed(self) -> Array:
         """Σ K·w × each product of two terms, then Σ K·wy × each term: shape (sums, queries)."""
