@@ -5,6 +5,7 @@ from scipy.special import expit
 
 from kernelwright.core.arrays import Array
 from kernelwright.core.logistic.newton import CERTAIN, log_loss
+from kernelwright.core.runtime import progress
 
 _MOST_POWER_STEPS = 500
 
@@ -42,11 +43,13 @@ class Descender:
         theta = self.parameters[0, 1:]
         return float(self._weights[0] @ log_loss(self._y, self.logits[0]) + self._ridges[0, 0] / 2 * theta @ theta)
 
-    def advance(self, steps: int, step_size: float) -> None:
+    def advance(self, steps: int, step_sizes: Array | float) -> None:
         """Go on until this many steps have been taken in all."""
-        for _ in range(steps - self.steps):
+        strides = np.reshape(step_sizes, (-1, 1)) * self._trains
+        for taken in range(steps - self.steps):
+            progress(taken / (steps - self.steps))
             pull = self._weights * (self._chances - self._y) + self._ridges * self._alpha
-            self._alpha -= step_size * self._trains * (pull @ self._features @ self._features.T)
+            self._alpha -= strides * (pull @ self._features @ self._features.T)
             self.parameters[:, 1:] = self._alpha @ self._features
             self._values = self.parameters[:, 1:] @ self._features.T
             self._chances = self._refit_intercept()
@@ -62,7 +65,7 @@ class Descender:
             slope = np.vecdot(self._weights, chances - self._y)
             curvature = np.vecdot(self._weights, chances * (1 - chances))
             moved = (intercepts - slope / np.maximum(curvature, np.abs(slope) + 1e-100)).clip(-CERTAIN, CERTAIN)
-            if np.abs(moved - intercepts).max() < 1e-10:
-                break
-            intercepts[:] = moved
+            shifts, intercepts[:] = (moved - intercepts)[:, None], moved
+            if np.abs(shifts).max() < 1e-5:  # What is left after this step is about its square.
+                return np.asarray(chances + chances * (1 - chances) * shifts)
         return chances

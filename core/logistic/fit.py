@@ -38,7 +38,9 @@ _PRODUCTS = 50
 """With L, in a Newton solve."""
 _PROBE_ROWS = 192
 _SEARCH_RIDGE = 1e-3
-_TOLERANCE = 1e-6
+_TOLERANCE = 1e-8
+_BETWEEN_ROWS = 1e-10
+"""The kept model answers between the rows too, where E is larger than at them."""
 
 
 @stored("probability")
@@ -77,9 +79,9 @@ def fit(task: Task, spec: KernelLogistic) -> Outcome:
     return _with_validation(outcome, found, spec, table_rows)
 
 
-def _factor(rows: Rows, space: Space, ridge: float, most: int) -> Factor:
+def _factor(rows: Rows, space: Space, ridge: float, most: int, accuracy: float = 1e-7) -> Factor:
     """An error E in K moves the logits by Eα, and |α| is at most weight / ridge."""
-    tolerance = 1e-7 * min(ridge / rows.w.max(), 1) / len(rows) ** 0.5
+    tolerance = accuracy * min(ridge / rows.w.max(), 1) / len(rows) ** 0.5
     return pivoted_cholesky(space.kernel, space.points(rows.x), tolerance, most)
 
 
@@ -106,6 +108,8 @@ def _price(spec: KernelLogistic, folds: Folds, space: Space, size: int) -> Cost:
         probed = len(_factor(probe, space, _SEARCH_RIDGE, _PROBE_ROWS).pivots)
         rank = min(rank, 2 * probed + 1) if probed < 0.8 * _PROBE_ROWS else rank
     solves = len(penalties(spec) or []) or (paths.AUTO_DESCENT_RIDGES if spec.descent else paths.AUTO_RIDGES // 2)
+    if spec.descent:
+        solves, problems = 1, problems * solves
     seconds = solves * _solve_seconds(spec, size, rank, problems) + size * rank**2 * _FLOP_SECONDS
     return Cost(seconds, 8.0 * size * (2 * rank + 12 * problems))
 
@@ -137,7 +141,7 @@ def _affordable_rank(spec: KernelLogistic, size: int) -> int:
 def _fitted(rows: Rows, spec: KernelLogistic, space: Space, settings: Settings, with_df: bool) -> Outcome:
     ridge, losses, freedom = settings.ridge or 0.0, None, None
     with stage(0, 0.5):
-        factor = _factor(rows, space, ridge, _affordable_rank(spec, len(rows)))
+        factor = _factor(rows, space, ridge, _affordable_rank(spec, len(rows)), _BETWEEN_ROWS)
     problem = factor.features, rows.y, rows.w[None], spec.intercept
     solver: Logistic | Descender
     with stage(0.5, 1):

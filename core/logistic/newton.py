@@ -1,6 +1,6 @@
 """Penalised logistic regression by Newton's method, for several weightings of the same rows at once."""
 
-from collections.abc import Callable
+from math import isqrt
 
 import numpy as np
 from scipy.linalg import lapack
@@ -8,6 +8,8 @@ from scipy.special import expit
 
 from kernelwright.core.arrays import Array
 from kernelwright.core.errors import ConvergenceError
+from kernelwright.core.ridge.conjugate import Operator, iterates
+from kernelwright.core.ridge.spectrum import blas_for
 from kernelwright.core.runtime import step
 from kernelwright.core.sums.tiles import runs
 
@@ -15,9 +17,12 @@ CERTAIN = 35.0
 """A logit whose probability is 1 but for rounding."""
 _MOST_STEPS = 200
 _MOST_CG_STEPS = 40
+_EASY_PRODUCTS = 3
+"""A Newton step that takes more is put down to a stale preconditioner."""
 _EXACT_COLUMNS = 24
-_LIGHT_COLUMN = 0.1
+_LIGHT_COLUMN = 1.0
 """A column whose curvature is under this share of the ridge is preconditioned by its diagonal alone."""
+_ROWS_PER_COLUMN = 12
 _BLOCK_ROWS = 8_192
 
 
@@ -44,36 +49,40 @@ class Logistic:
         self.parameters = np.zeros((len(weights), 1 + features.shape[1]))
         """For each problem: b, then θ."""
         self._logits = np.zeros(weights.shape)
+        self._preconditioner_cost = 0.0
+        """In products with the Hessian: it is built anew once it has wasted as many."""
 
     @property
     def logits(self) -> Array:
         return np.where(self._certain, CERTAIN * self._certain, self._logits)
 
     def solve(self, ridges: Array, tolerance: float) -> None:
-        """One ridge per problem. Stops when Newton's steps would move no logit by more than `tolerance`."""
+        """One ridge per problem. Stops when the logits are within about `tolerance` of the solution's."""
         penalties = np.outer(ridges, np.arange(self.parameters.shape[1]) > 0)
         objective, moved = self._objective(self._logits, self.parameters, penalties), np.inf
+        signs, precondition, strain = 1 - 2 * self._y, None, 0
         for count in range(_MOST_STEPS):
-            with step(count, 6):
-                signs = 1 - 2 * self._y
+            with step(count, 6), blas_for(isqrt(self._features.size)):
                 errors = expit(signs * self._logits)  # The chance given to the wrong class, with no cancellation.
                 curvature = self._weights * errors * expit(-signs * self._logits)
                 gradient = self._backward(self._weights * signs * errors) + penalties * self.parameters
-                if moved > 0.5:
-                    precondition = self._preconditioner(curvature.mean(axis=0), float(ridges.mean()))
-                direction, change = self._newton_step(gradient, curvature, penalties, precondition, min(moved, 0.1))
+                if precondition is None or strain > self._preconditioner_cost:
+                    precondition, strain = self._preconditioner(curvature.mean(axis=0), float(ridges.mean())), 0
+                share = float(np.clip(max(moved**2, tolerance / moved) if count else 1, 1e-4, 0.1))
+                direction, products = self._newton_step(gradient, curvature, penalties, precondition, share)
+                change, strain = self._forward(direction), strain + max(products - _EASY_PRODUCTS, 0)
                 moved = float(np.abs(change).max())
                 objective = self._advance(direction, change, gradient, objective, penalties)
-            if moved <= tolerance:
+            if moved * (max(moved, share) if products < _MOST_CG_STEPS else 1) <= tolerance:
                 return
         raise ConvergenceError(f"The logistic fit did not converge at ridge {ridges.max():.3g}: use a larger ridge.")
 
     def effective_df(self, ridge: float) -> float:
         """tr[(H + penalty)⁻¹H] at the first problem's solution."""
         chances = expit(self._logits[0])
-        hessian = self._hessian(self._weights[0] * chances * (1 - chances), self._features.shape[1], ridge)
-        inverse = lapack.dtrtri(_cholesky(hessian), lower=True)[0]
-        return float(self._constant + len(hessian) - 1 - ridge * np.sum(inverse[:, 1:] ** 2))
+        with blas_for(self._features.shape[1]):
+            root = self._inverse_root(self._features, self._weights[0] * chances * (1 - chances), ridge)
+        return float(self._constant + len(root) - 1 - ridge * np.sum(root[:, 1:] ** 2))
 
     def _forward(self, parameters: Array) -> Array:
         return parameters[:, 1:] @ self._features.T + self._constant * parameters[:, :1]
@@ -82,51 +91,58 @@ class Logistic:
         return np.concatenate([self._constant * values.sum(axis=1, keepdims=True), values @ self._features], axis=1)
 
     def _objective(self, logits: Array, parameters: Array, penalties: Array) -> Array:
-        return _dots(self._weights, log_loss(self._y, logits)) + _dots(penalties * parameters, parameters) / 2
+        return np.asarray(np.vecdot(self._weights, log_loss(self._y, logits)) + np.vecdot(penalties, parameters**2) / 2)
 
-    def _hessian(self, curvature: Array, width: int, ridge: float) -> Array:
-        """Of b and the first `width` entries of θ."""
-        hessian = np.diag(np.append(float(not self._constant), np.full(width, ridge)))
+    def _inverse_root(self, features: Array, curvature: Array, ridge: float) -> Array:
+        """R, where RᵀR is the inverse of the Hessian of b and θ. Its diagonal is nudged, as curvature can underflow."""
+        hessian = np.diag(np.append(float(not self._constant), np.full(features.shape[1], ridge)))
         for run in runs(len(curvature), _BLOCK_ROWS):
             roots = np.sqrt(curvature[run])
-            block = np.vstack([self._constant * roots, self._features[run, :width].T * roots])
+            block = np.empty((len(hessian), len(roots)))
+            block[0] = self._constant * roots
+            np.multiply(features[run].T, roots, out=block[1:])
             hessian += block @ block.T
-        return hessian
+        hessian.flat[:: len(hessian) + 1] = hessian.diagonal() * (1 + 1e-12) + 1e-100
+        lower = lapack.dpotrf(hessian.T, lower=True, overwrite_a=True)[0]
+        return np.asarray(lapack.dtrtri(lower, lower=True, overwrite_c=True)[0])
 
-    def _preconditioner(self, curvature: Array, ridge: float) -> Callable[[Array], Array]:
-        """Pivoting orders L's columns by importance, so only the first need their whole Hessian."""
+    def _preconditioner(self, curvature: Array, ridge: float) -> Operator:
+        """Pivoting orders L's columns by importance, so only the first need their whole Hessian.
+
+        Of many rows it takes a sample, drawn in proportion to a rough leverage.
+        """
         diagonal = np.einsum("ij,ij,i->j", self._features, self._features, curvature)
         heavy = np.flatnonzero(diagonal > _LIGHT_COLUMN * ridge)
         width = min(max(_EXACT_COLUMNS, heavy.max(initial=0) + 1), len(diagonal))
-        inverse = lapack.dtrtri(_cholesky(self._hessian(curvature, width, ridge)), lower=True)[0]
-        rest = diagonal[width:] + ridge
-        return lambda values: np.hstack([values[:, : width + 1] @ inverse.T @ inverse, values[:, width + 1 :] / rest])
+        leading, wanted = self._features[:, :width], _ROWS_PER_COLUMN * width
+        if width > _EXACT_COLUMNS and len(curvature) > 2 * wanted:
+            leverage = curvature * np.einsum("ij,ij,j->i", leading, leading, 1 / (diagonal[:width] + ridge)) + 1e-100
+            chances = np.minimum(wanted * leverage / leverage.sum(), 1)
+            drawn = np.flatnonzero(np.random.default_rng(0).random(len(chances)) < chances)
+            leading, curvature = leading[drawn], curvature[drawn] / chances[drawn]
+        self._preconditioner_cost = 3 + leading.size * width / (self._features.size + 1) / (20 + 4 * len(self._weights))
+        root, rest = self._inverse_root(leading, curvature, ridge), diagonal[width:] + ridge
+        return lambda values: np.hstack([values[:, : width + 1] @ root.T @ root, values[:, width + 1 :] / rest])
 
     def _newton_step(
-        self, gradient: Array, curvature: Array, penalties: Array, precondition: Callable[[Array], Array], share: float
-    ) -> tuple[Array, Array]:
-        """The step in the parameters and in the logits, by conjugate gradients, to this share of the first residual."""
-        direction, change, residual = np.zeros_like(gradient), np.zeros_like(curvature), -gradient
-        search = precondition(residual)
-        size = _dots(residual, search)
-        enough = size * share**2
-        for _ in range(_MOST_CG_STEPS):
-            moves = self._forward(search)
-            curved = self._backward(curvature * moves) + penalties * search
-            length = _ratios(size, _dots(search, curved))
-            direction += length * search
-            change += length * moves
-            residual -= length * curved
-            preconditioned = precondition(residual)
-            previous, size = size, _dots(residual, preconditioned)
-            if (size <= enough).all():
-                break
-            search = preconditioned + _ratios(size, previous) * search
-        return direction, change
+        self, gradient: Array, curvature: Array, penalties: Array, precondition: Operator, share: float
+    ) -> tuple[Array, int]:
+        """By conjugate gradients, to this share of the first residual; and how many products that took."""
+
+        def curved(search: Array) -> Array:
+            return self._backward(curvature * self._forward(search)) + penalties * search
+
+        steps = iterates(curved, precondition, -gradient)
+        enough = next(steps)[2] * share**2
+        return next(
+            (direction, products)
+            for products, (direction, _, energy) in enumerate(steps, 1)
+            if (energy <= enough).all() or products == _MOST_CG_STEPS
+        )
 
     def _advance(self, direction: Array, change: Array, gradient: Array, objective: Array, penalties: Array) -> Array:
         """Take the step, halved for each problem until its objective falls (Armijo's rule)."""
-        lengths, slopes = np.ones((len(direction), 1)), _dots(gradient, direction)
+        lengths, slopes = np.ones((len(direction), 1)), np.vecdot(gradient, direction)
         for _ in range(50):
             logits, parameters = self._logits + lengths * change, self.parameters + lengths * direction
             reached = self._objective(logits, parameters, penalties)
@@ -136,18 +152,3 @@ class Logistic:
             lengths[overshot] /= 2
         self._logits, self.parameters = logits, parameters
         return reached
-
-
-def _dots(a: Array, b: Array) -> Array:
-    return np.asarray(np.einsum("ij,ij->i", a, b))
-
-
-def _ratios(top: Array, bottom: Array) -> Array:
-    """A column, with 0 for a problem that is already solved."""
-    return (top / np.where(bottom > 0, bottom, np.inf))[:, None]
-
-
-def _cholesky(hessian: Array) -> Array:
-    """Its diagonal is nudged, since curvature can underflow."""
-    hessian.flat[:: len(hessian) + 1] = hessian.diagonal() * (1 + 1e-12) + 1e-100
-    return np.asarray(lapack.dpotrf(hessian, lower=True)[0])

@@ -1,6 +1,5 @@
 """Held-out logits along a path of penalties or steps, for all folds at once."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,7 +11,7 @@ from kernelwright.core.logistic.newton import Logistic, log_loss
 from kernelwright.core.report import Steps
 from kernelwright.core.ridge.descent import require_stable, step_counts
 from kernelwright.core.ridge.settings import penalties, ridge_scale
-from kernelwright.core.runtime import step
+from kernelwright.core.runtime import stage, step
 from kernelwright.core.spec import Descent, KernelLogistic
 
 AUTO_RIDGES = 15
@@ -21,8 +20,8 @@ AUTO_STEPS = 2_200
 _RIDGE_RATIO = 4.0
 _PAST_THE_BEST = 1.03
 """An `auto` path ends once its error is this far above its lowest: beyond lie the slowest fits, and no better ones."""
-_CV_TOLERANCE = 1e-3
-"""On a Newton step's change in the logits. The error that is left after it is about its square."""
+_GRID_TOLERANCE, _AUTO_TOLERANCE = 1e-6, 1e-4
+"""On a held-out logit."""
 
 
 @dataclass(frozen=True)
@@ -44,6 +43,11 @@ def stable_step(descent: Descent, features: Array, weights: Array, ridge: float)
     return descent.step_size or largest / 2
 
 
+def _is_past_the_best(points: list[Point], latest: int) -> bool:
+    errors = [point.error for point in points]
+    return min(errors[-latest:]) > _PAST_THE_BEST * min(errors)
+
+
 class Paths:
     def __init__(self, folds: Folds, features: Array, spec: KernelLogistic) -> None:
         self._folds, self._features, self._spec = folds, features, spec
@@ -57,13 +61,12 @@ class Paths:
         given = penalties(self._spec)
         path = sorted(given, reverse=True) if given else self._auto_penalties()
         if descent := self._spec.descent:
-            path = given or path[:: AUTO_RIDGES // AUTO_DESCENT_RIDGES]
-            return [point for index in range(len(path)) for point in self._descent(descent, path, index)]
+            return self._descents(descent, given or path[:: AUTO_RIDGES // AUTO_DESCENT_RIDGES])
         solver, points = Logistic(self._features, self._folds.rows.y, self._weights, self._spec.intercept), []
         for index, penalty in enumerate(path):
             with step(index, len(path)):
                 points.append(self._solved(solver, penalty))
-            if not given and points[-1].error > _PAST_THE_BEST * min(point.error for point in points):
+            if not given and _is_past_the_best(points, 1):
                 break
         best = int(np.argmin([point.error for point in points]))
         if not given and 0 < best < len(points) - 1:
@@ -81,18 +84,25 @@ class Paths:
         return [float(top * _RIDGE_RATIO**-index) for index in range(AUTO_RIDGES)]
 
     def _solved(self, solver: Logistic, penalty: float) -> Point:
-        solver.solve(penalty * self._scales, _CV_TOLERANCE)
+        solver.solve(penalty * self._scales, _GRID_TOLERANCE if penalties(self._spec) else _AUTO_TOLERANCE)
         return self._point(penalty, None, solver.logits)
 
-    def _descent(self, descent: Descent, path: list[float], index: int) -> Iterator[Point]:
-        rows, penalty = self._folds.rows, path[index]
-        ridge = penalty * ridge_scale(self._spec, len(rows) * rows.copies)
-        step_size = stable_step(descent, self._features, rows.w, ridge)
-        descender = Descender(self._features, rows.y, self._weights, self._spec.intercept, penalty * self._scales)
-        for steps in descent_steps(descent):
-            with step(index, len(path)):
-                descender.advance(steps, step_size)
-            yield self._point(penalty, Steps(steps, step_size), descender.logits)
+    def _descents(self, descent: Descent, path: list[float]) -> list[Point]:
+        """Every penalty's folds advance together."""
+        rows, counts = self._folds.rows, descent_steps(descent)
+        scale = ridge_scale(self._spec, len(rows) * rows.copies)
+        sizes = [stable_step(descent, self._features, rows.w, penalty * scale) for penalty in path]
+        weights, ridges = np.tile(self._weights, (len(path), 1)), np.outer(path, self._scales).ravel()
+        descender = Descender(self._features, rows.y, weights, self._spec.intercept, ridges)
+        points: list[Point] = []
+        for count in counts:
+            with stage(descender.steps / counts[-1], count / counts[-1]):
+                descender.advance(count, np.repeat(sizes, len(self._weights)))
+            runs = (Steps(count, size) for size in sizes)
+            points += map(self._point, path, runs, np.split(descender.logits, len(path)))
+            if descent.steps == "auto" and _is_past_the_best(points, len(path)):
+                break
+        return points
 
     def _point(self, penalty: float, descent: Steps | None, logits: Array) -> Point:
         rows, held = self._folds.rows, self._folds.held
