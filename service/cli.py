@@ -18,6 +18,10 @@ def _flag(setting: str) -> str:
     return f"--{setting.replace('_', '-')}"
 
 
+def _spellings(setting: str) -> str:
+    return f"{_flag(setting)} or {variable(setting)}" if Settings.model_fields[setting].repr else variable(setting)
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("kernelwright", description="Kernel regression as a service.")
     parser.add_argument("--version", action="version", version=version("kernelwright"))
@@ -51,7 +55,7 @@ def _settings(flags: dict[str, object]) -> Settings:
     except ValidationError as invalid:
         errors = [error for error in invalid.errors() if error["type"] != "default_factory_not_called"]
         faults = {str(error["loc"][0]): error["msg"] for error in errors}
-        raise CannotStart("\n".join(f"{_flag(name)} or {variable(name)}: {faults[name]}." for name in faults)) from None
+        raise CannotStart("\n".join(f"{_spellings(name)}: {faults[name]}." for name in faults)) from None
 
 
 def _serve(settings: Settings) -> None:

@@ -1,6 +1,7 @@
 """Threads and memory for large requests, so that the event loop stays free for small ones."""
 
 import asyncio
+import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
@@ -8,8 +9,9 @@ from typing import Any, TypeVar, TypeVarTuple
 
 from pydantic import ByteSize
 
+from kernelwright.core.errors import BudgetError
 from kernelwright.core.runtime import Runtime, using
-from kernelwright.service.errors import Busy
+from kernelwright.service.errors import Busy, Unavailable
 from kernelwright.service.settings import Settings, variable
 
 Arguments = TypeVarTuple("Arguments")
@@ -24,7 +26,7 @@ class Pool:
         self.cores = max(1, settings.cores // settings.workers)
         self._memory = settings.memory // settings.workers
         self._threads = ThreadPoolExecutor(max(2, self.cores), thread_name_prefix="request")
-        self._pending = 0
+        self._pending, self._closed = 0, False
         self._bodies: dict[asyncio.Task[Any], int] = {}
 
     def hold(self, size: int) -> None:
@@ -49,7 +51,17 @@ class Pool:
         if self._pending >= settings.max_pending:
             limit = f"{settings.max_pending} large requests in hand ({variable('max_pending')})"
             raise Busy(f"The server has its limit of {limit}. Try again shortly.")
+        deadline = time.monotonic() + settings.predict_time_limit
+
+        def watch(_: float) -> None:
+            if self._closed:
+                raise Unavailable("The server is stopping.")
+            if time.monotonic() > deadline:
+                limit = f"{settings.predict_time_limit:g} s ({variable('predict_time_limit')})"
+                raise BudgetError(f"The request was stopped at the time limit of {limit}. Send fewer rows at a time.")
+
         runtime = Runtime(
+            progress=watch,
             threads=self.cores,
             share=lambda: max(1, self.cores // max(1, self._pending)),
             memory=self._memory // 5,
@@ -67,4 +79,5 @@ class Pool:
             self._pending -= 1
 
     def close(self) -> None:
+        self._closed = True
         self._threads.shutdown(wait=False, cancel_futures=True)

@@ -89,7 +89,7 @@ class Settings(BaseSettings):
     fit_retention: PositiveFloat = 30 * 86_400.0
     """The seconds that the record of an ended fit, and its idempotency key, are kept."""
     predict_time_limit: PositiveFloat = 300.0
-    """The estimated seconds past which a prediction is refused."""
+    """The seconds that a prediction may take. One that is expected to take longer is refused at once."""
     model_cache: ByteSize = Field(default_factory=lambda known: ByteSize(min(2 * GIB, known["memory"] // 10)))
     """The size of the model files to keep loaded."""
 

@@ -70,6 +70,8 @@ def openapi(app: FastAPI, structs: Iterable[type]) -> Json:
             if path.startswith("/v1/"):
                 common = {str(status): entry for status, entry in problem_responses(401, 403, 422, 500, 503).items()}
                 operation["responses"] = dict(sorted((operation["responses"] | common).items()))
+            if "image/png" in (content := operation["responses"].get("200", {}).get("content", {})):
+                content["application/octet-stream"] = {"schema": _FILE}  # The one binary type that generators know.
             if path not in PROBES:
                 operation["security"] = [{"key": []}, {}]
     return document

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 import numpy as np
 from fastapi import APIRouter, Request, Response
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, field
 from pydantic import BaseModel
 
 from kernelwright.core.errors import InputError, unknown_name
@@ -35,7 +35,7 @@ class OutputParameters(Struct, frozen=True):
 
 class WantedOutput(Struct):
     name: str
-    parameters: OutputParameters = OutputParameters()
+    parameters: OutputParameters = field(default_factory=OutputParameters)
 
 
 class InferenceParameters(Struct, frozen=True):

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import msgspec
 import numpy as np
-from msgspec import Meta, Raw, Struct
+from msgspec import Meta, Raw, Struct, field
 from numpy.typing import NDArray
 
 from kernelwright.core.arrays import Array
@@ -35,8 +35,8 @@ class InputTensor(Struct):
     name: str
     shape: Annotated[list[Size], Meta(min_length=1, max_length=2)]
     datatype: str
-    parameters: InputParameters = InputParameters()
-    data: Raw = Raw()
+    parameters: InputParameters = field(default_factory=InputParameters)
+    data: Raw = field(default_factory=Raw)
 
     @property
     def width(self) -> int:

@@ -1,0 +1,224 @@
+"""Who gets in, and what an operator sees: one server with keys, tight limits and a trace collector."""
+
+import json
+import os
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import pytest
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+
+from kernelwright.service.access import Access
+from kernelwright.service.errors import Forbidden, Unauthorised
+from kernelwright.service.settings import MIB, Settings
+from tests.service.api.helpers import (
+    LINE,
+    eventually,
+    fit,
+    fit_body,
+    half_sent,
+    metric,
+    ok,
+    predict,
+    refusal,
+    slow_body,
+    status_of,
+)
+from tests.service.running import Server
+
+WRITE, READ = "secret-writer", "secret-reader"
+TRACE, PARENT = "4bf92f3577b34da6a3ce929d0e0e4736", "00f067aa0ba902b7"
+
+
+@pytest.fixture(scope="module")
+def collector():
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            sent = ExportTraceServiceRequest.FromString(self.rfile.read(int(self.headers["Content-Length"])))
+            self.server.spans += [
+                span for part in sent.resource_spans for scope in part.scope_spans for span in scope.spans
+            ]
+            self.send_response_only(200)
+            self.end_headers()
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as listening:
+        listening.spans = []
+        threading.Thread(target=listening.serve_forever).start()
+        yield listening
+        listening.shutdown()
+
+
+@pytest.fixture(scope="module")
+def locked(tmp_path_factory, collector):
+    env = {"OTEL_EXPORTER_OTLP_ENDPOINT": f"http://127.0.0.1:{collector.server_port}", "OTEL_BSP_SCHEDULE_DELAY": "50"}
+    keys = {"api_keys": f"other, {WRITE}", "read_keys": READ}
+    limits = {"max_queue": 1, "max_pending": 1, "max_body": "8MiB", "memory": "64MiB", "body_timeout": 3}
+    with Server(
+        tmp_path_factory.mktemp("locked"), env=env, fit_workers=1, fit_memory="1GiB", **keys, **limits
+    ) as running:
+        yield running
+
+
+@pytest.fixture(scope="module")
+def writer(locked):
+    with locked.client(WRITE) as connected:
+        fit(connected, "kept")
+        yield connected
+
+
+def logged(server, **fields):
+    lines = [json.loads(line) for line in server.log.split("\n")[:-1]]
+    return [line for line in lines if fields.items() <= line.items()]
+
+
+@pytest.mark.parametrize(
+    "headers",
+    [
+        {"Host": "rebound.example"},
+        {"Host": "localhost.example:8000"},
+        {"Host": "127.0.0.1.example"},
+        {"Origin": "https://page.example"},
+        {"Origin": "http://localhost:1"},
+        {"Origin": "null"},
+    ],
+)
+def test_without_a_key_a_web_page_is_refused(client, headers):
+    assert next(iter(headers)) in refusal(client.post("/v1/fits", json=fit_body("driven"), headers=headers), 403)
+    ok(client.get("/v2", headers=headers), 403)
+    ok(client.get("/readyz", headers=headers))
+    refusal(client.get("/v1/models/driven"), 404)
+
+
+@pytest.mark.parametrize("host", ["localhost", "LOCALHOST:80", "127.0.0.1:8000", "[::1]:8000"])
+def test_without_a_key_loopback_names_are_served(client, host):
+    ok(client.get("/v1/models", headers={"Host": host, "Origin": f"http://{host}"}))
+
+
+def test_beyond_loopback_a_key_is_made_once_and_kept_private(tmp_path, caplog):
+    settings = Settings(host="0.0.0.0", data_dir=tmp_path)
+    access, file = Access.of(settings), tmp_path / "api-key"
+    key = file.read_text().strip()
+    assert Access.of(settings).keys == access.keys == (key.encode(),)
+    assert file.stat().st_mode & 0o777 == 0o600
+    assert str(file) in caplog.text
+    assert key not in caplog.text
+    with pytest.raises(Unauthorised):
+        access.check_key(b"Bearer ", writes=False)
+
+
+def test_only_an_explicit_setting_opens_it(tmp_path):
+    anonymous = Access.of(Settings(host="0.0.0.0", data_dir=tmp_path, allow_anonymous=True))
+    assert not anonymous.keys
+    anonymous.check_site("models.example", None)
+    with pytest.raises(Forbidden):
+        anonymous.check_site("models.example", "https://page.example")
+    assert Access.of(Settings(host="0.0.0.0", data_dir=tmp_path, api_keys=" , ")).keys
+    assert Access.of(Settings(data_dir=tmp_path, read_keys=READ)).keys
+
+
+@pytest.mark.parametrize("key", [None, "wrong", WRITE[:-1]])
+def test_all_but_the_probes_and_the_docs_need_the_key(locked, key):
+    with locked.client(key) as stranger:
+        paths = ok(stranger.get("/openapi.json"))["paths"]
+        statuses = {path: {stranger.request(method, path).status_code for method in paths[path]} for path in paths}
+        assert stranger.get("/v1/models").headers["www-authenticate"] == "Bearer"
+    open_paths = {path for path in paths if statuses[path] != {401}}
+    assert open_paths == {"/healthz", "/readyz", "/v2/health/live", "/v2/health/ready"}
+    with half_sent(locked, "/v1/datasets", MIB, key=key) as connection:
+        assert status_of(connection) == 401
+
+
+def test_a_read_key_changes_nothing(locked, writer):
+    with locked.client(READ) as reader:
+        assert predict(reader, "kept", X=[1]) == predict(writer, "kept", X=[1])
+        ok(reader.post("/v1/models/kept/score", json={"data": LINE}))
+        paths = ok(reader.get("/openapi.json"))["paths"]
+        for path, method in [(route, verb) for route in paths for verb in paths[route]]:
+            reads = method == "get" or path.endswith(("/predict", "/score", "/infer"))
+            assert (reader.request(method, path).status_code == 403) != reads, (method, path)
+        refusal(reader.put("/v1/models/kept/aliases/predict", json={"version": 1}), 403)
+
+
+def test_the_log_has_ids_and_no_keys_or_data(locked, writer):
+    writer.post("/v1/models/kept/predict?level=0.987654", json={"X": ["private"]}, headers={"X-Request-ID": "mine-1"})
+    made = writer.get("/v1/models", headers={"X-Request-ID": 'no "quotes"'}).headers["x-request-id"]
+    assert eventually(lambda: logged(locked, request_id=made))[0]["path"] == "/v1/models"
+    assert logged(locked, request_id="mine-1", status=422, method="POST")
+    assert not [word for word in (WRITE, READ, "private", "987654", "quotes") if word in locked.log]
+
+
+def test_a_trace_is_continued(locked, writer, collector, server, client):
+    headers = {"traceparent": f"00-{TRACE}-{PARENT}-01"}
+    ok(writer.post("/v1/models/kept/predict", json={"X": [1]}, headers=headers))
+    (span,) = eventually(lambda: [span for span in collector.spans if span.trace_id.hex() == TRACE])
+    assert (span.name, span.parent_span_id.hex()) == ("POST /v1/models/{ref}/predict", PARENT)
+    ok(client.get("/v1/models", headers=headers))
+    for traced_or_not in (locked, server):
+        eventually(lambda running=traced_or_not: TRACE in running.log)
+
+
+def test_metrics_count_and_their_labels_are_bounded(client):
+    fit(client, "counted")
+    route = {"route": "/v1/models/{ref}/predict", "status": "200"}
+    names = [("kernelwright_request_seconds_count", route), ("kernelwright_predicted_rows_total", {})]
+    before = [metric(client, name, **labels) for name, labels in names]
+    predict(client, "counted", X=[1, 2, 3])
+    assert [metric(client, name, **labels) for name, labels in names] == [before[0] + 1, before[1] + 3]
+    assert metric(client, "kernelwright_fit_seconds_count", state="succeeded") >= 1
+    assert metric(client, "kernelwright_catalogue_up") == 1
+    for method, path in [("GET", "/unheard"), ("GET", "/v1/models/unheard"), ("PATCH", "/page/unheard")]:
+        client.request(method, path)
+    assert not [word for word in ("unheard", "counted", "PATCH") if word in client.get("/metrics").text]
+
+
+def test_a_full_queue_asks_for_a_retry(writer):
+    running = writer.post("/v1/fits?wait=0", json=slow_body()).headers["location"]
+    eventually(lambda: ok(writer.get(running))["state"] == "running")
+    queued = writer.post("/v1/fits?wait=0", json=fit_body()).headers["location"]
+    refused = writer.post("/v1/fits?wait=0", json=fit_body())
+    assert "MAX_QUEUE" in refusal(refused, 429)
+    assert refused.headers["retry-after"].isdigit()
+    assert metric(writer, "kernelwright_fits", state="queued") == 1
+    ok(writer.post(f"{running}/cancel"))
+    assert ok(writer.get(f"{queued}?wait=60"))["state"] == "succeeded"
+
+
+def test_large_requests_are_bounded_and_small_ones_go_on(writer):
+    large = json.dumps({"X": [1.5] * 100_000, "slopes": True})
+    with ThreadPoolExecutor(6) as threads:
+
+        def refused():
+            replies = threads.map(lambda _: writer.post("/v1/models/kept/predict", content=large), range(6))
+            predict(writer, "kept", X=[1])
+            return [reply for reply in replies if reply.status_code != 200]
+
+        assert all("MAX_PENDING" in refusal(reply, 429) for reply in eventually(refused))
+    ok(writer.post("/v1/models/kept/predict", content=large))
+
+
+def test_bodies_in_hand_are_bounded_and_a_stalled_one_is_dropped(locked, writer):
+    def upload():
+        return writer.post("/v1/models/kept/predict", content=b'{"X": [1]%b}' % (b" " * 2 * MIB))
+
+    with half_sent(locked, "/v1/datasets", 6 * MIB, b" " * 5 * MIB, WRITE) as stalled:
+        eventually(lambda: upload().status_code == 429)
+        predict(writer, "kept", X=[1])
+        assert status_of(stalled) == 408
+    ok(upload())
+
+
+def test_a_body_of_unstated_length_is_stopped_at_the_limit(writer):
+    assert "MAX_BODY" in refusal(writer.post("/v1/datasets", content=iter([b" " * MIB] * 9)), 413)
+
+
+def test_a_bad_setting_is_one_line_that_shows_no_secret():
+    env = os.environ | {"KERNELWRIGHT_DATABASE_URL": "mysql://me:hunter2@localhost/db"}
+    command = [sys.executable, "-m", "kernelwright.service", "serve", "--port", "eighty"]
+    done = subprocess.run(command, env=env, capture_output=True, text=True, timeout=60)
+    assert done.returncode == 1
+    assert "--port or KERNELWRIGHT_PORT" in done.stderr
+    assert "KERNELWRIGHT_DATABASE_URL" in done.stderr
+    assert not [word for word in ("hunter2", "Traceback", "--database-url") if word in done.stderr]
