@@ -33,7 +33,8 @@ class Factor:
         """The β on the pivots for which K(·, pivots)·β = L·θ."""
         if not len(self.pivots):
             return theta
-        return solve_triangular(self.features[self.pivots], theta, trans="T", lower=True, check_finite=False)
+        lower = self.features[self.pivots]
+        return np.asarray(solve_triangular(lower, theta, trans="T", lower=True, check_finite=False), np.float64)
 
 
 def pivoted_cholesky(kernel: PositiveKernel, points: Array, tolerance: float, most: int) -> Factor:

@@ -14,6 +14,7 @@ from kernelwright.core.arrays import Array
 from kernelwright.core.family import Band, Variance
 from kernelwright.core.ridge.cholesky import pivoted_cholesky
 from kernelwright.core.ridge.expansion import Expansion
+from kernelwright.core.ridge.planner import factor_cost
 from kernelwright.core.rows import Rows
 from kernelwright.core.runtime import threaded
 from kernelwright.core.stored import stored
@@ -47,6 +48,10 @@ class RidgeCurve:
 
     def seconds(self, rows: int) -> float:
         return self.expansion.seconds(rows)
+
+    def band_seconds(self) -> float:
+        rank = min(2 * len(self.expansion.centres), len(self.rows), _MOST_RANK)
+        return 3 * factor_cost(self.expansion.space, len(self.rows), rank).seconds + self.seconds(len(self.rows))
 
     def residuals(self) -> Rows:
         return replace(self.rows, y=self._posterior.residuals)

@@ -3,10 +3,11 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import blas, cho_factor, cho_solve, lapack
 
 from kernelwright.core.arrays import Array
 from kernelwright.core.ridge.conjugate import iterates
+from kernelwright.core.ridge.gaps import EXACT
 from kernelwright.core.ridge.space import Space
 from kernelwright.core.ridge.spectrum import EPSILON, blas_for
 from kernelwright.core.rows import Rows
@@ -20,7 +21,6 @@ TRACED_ROWS = 5_000
 _PROBES = 14
 _ROWS_AN_ITERATION = 100
 """Cholesky costs as much as one iteration for each so many rows."""
-_TOLERANCE = 2e-7
 
 
 @dataclass(frozen=True)
@@ -29,6 +29,7 @@ class Dual:
     intercept: float
     method: str
     effective_df: float | None
+    df_estimated: bool
 
 
 def solve_dense(
@@ -38,13 +39,16 @@ def solve_dense(
     size, roots = len(rows), np.sqrt(rows.w)
     probed = with_df and size > TRACED_ROWS
     signs = np.random.default_rng(0).choice([-1.0, 1.0], (_PROBES, size)) if probed else np.empty((0, size))
-    sides = np.vstack([roots * rows.y, roots * intercept, signs])
+    sides = np.vstack([roots * rows.y, *[roots] * intercept, signs])
     with stage(0, 0.25):
         matrix = _lower_triangle(rows, space, ridge)
     solved, method, inverse_trace, trace = None, "conjugate_gradients", 0.0, float(matrix.trace())
     if features is not None and size >= ITERATED_ROWS and ridge > 1e-10 * trace and probed == with_df:
+        # A residual r moves no prediction by more than ‖r‖ / 2√ridge. The probes need little accuracy.
+        targets = [EXACT * ridge**0.5 * scale for scale in [rows.y.std() or abs(rows.mean), *[0.3] * intercept]]
+        targets += [1e-3 * size**0.5] * len(signs)
         with stage(0.25, 0.8):
-            solved = _iterated(matrix, features * roots[:, None], ridge, sides)
+            solved = _iterated(matrix, features * roots[:, None], ridge, sides, np.array(targets))
     if solved is None:
         with blas_for(size):
             upper, failed = lapack.dpotrf(matrix.T, overwrite_a=True, clean=with_df and not probed)
@@ -55,14 +59,13 @@ def solve_dense(
                 inverse = lapack.dtrtri(upper, overwrite_c=True)[0].ravel("K")
                 inverse_trace = float(inverse @ inverse)
     if probed:
-        inverse_trace = float(np.vecdot(signs, solved[2:]).mean())
-    level, constant = 0.0, solved[1]
+        inverse_trace = float(np.vecdot(signs, solved[-_PROBES:]).mean())
+    level, constant = 0.0, solved[int(intercept)]
     if intercept:
         level = float(roots @ solved[0] / (roots @ constant))
         inverse_trace -= float(constant @ (constant / (roots @ constant)))
-    return Dual(
-        roots * (solved[0] - level * constant), level, method, size - ridge * inverse_trace if with_df else None
-    )
+    freedom = size - ridge * inverse_trace if with_df else None
+    return Dual(roots * (solved[0] - level * constant), level, method, freedom, probed)
 
 
 def _lower_triangle(rows: Rows, space: Space, ridge: float) -> Array:
@@ -79,36 +82,27 @@ def _lower_triangle(rows: Rows, space: Space, ridge: float) -> Array:
     return matrix
 
 
-def _iterated(matrix: Array, features: Array, ridge: float, sides: Array) -> Array | None:
+def _iterated(matrix: Array, features: Array, ridge: float, sides: Array, targets: Array) -> Array | None:
     """Preconditioned by LLᵀ plus the diagonal that it leaves, by Woodbury. None once Cholesky would be quicker."""
-    size = len(matrix)
-    scales = np.maximum(matrix.diagonal() - np.vecdot(features, features), ridge) ** -0.5
+    scales = np.maximum(matrix.diagonal() - np.einsum("ij,ij->i", features, features), ridge) ** -0.5
     features *= scales[:, None]
-    with blas_for(size):
-        inner = np.linalg.inv(features.T @ features + np.eye(features.shape[1]))
+    with blas_for(len(matrix)):
+        gram = features.T @ features
+    inner = cho_factor(gram + np.eye(len(gram)), check_finite=False)
 
     def precondition(vectors: Array) -> Array:
         vectors = vectors * scales
-        return np.asarray((vectors - vectors @ features @ inner @ features.T) * scales)
+        along = cho_solve(inner, (vectors @ features).T, check_finite=False)
+        return np.asarray((vectors - along.T @ features.T) * scales)
 
     def product(vectors: Array) -> Array:
-        def work(part: list[slice]) -> Array:
-            image = np.zeros_like(vectors)
-            for run in part:
-                image[:, run] += vectors[:, : run.stop] @ matrix[run, : run.stop].T
-                image[:, : run.start] += vectors[:, run] @ matrix[run, : run.start]
-            return image
+        with blas_for(len(matrix)):
+            if len(vectors) > 2:
+                return np.asarray(blas.dsymm(1.0, matrix.T, vectors.T).T)
+            return np.array([blas.dsymv(1.0, matrix.T, vector) for vector in vectors])
 
-        panels = runs(size, TILE_ROWS)
-        return sum(threaded(work, [panels[start::8] for start in range(8)]), np.zeros_like(vectors))
-
-    # A residual r moves no prediction by more than ‖r‖ / 2√ridge. The probes need little accuracy.
-    shares = np.full(len(sides), 1e-4)
-    shares[:2] = _TOLERANCE * min(ridge / matrix.diagonal().mean(), 1) ** 0.5 / size**0.5
-    targets = shares * np.linalg.norm(sides, axis=1)
-    most = size // _ROWS_AN_ITERATION
     steps = iterates(product, precondition, sides)
-    for count in range(most):
+    for count in range(len(matrix) // _ROWS_AN_ITERATION):
         with step(count, 30):
             solved, residual, _ = next(steps)
         if (np.linalg.norm(residual, axis=1) <= targets).all():

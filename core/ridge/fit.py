@@ -9,11 +9,12 @@ from kernelwright.core.grids import at_bound
 from kernelwright.core.report import Notice, Settings
 from kernelwright.core.ridge.curve import KEPT_ROWS, RidgeCurve
 from kernelwright.core.ridge.descent import step_counts
+from kernelwright.core.ridge.gaps import EXACT
 from kernelwright.core.ridge.planner import nystrom_rank
-from kernelwright.core.ridge.pricing import Pricer
+from kernelwright.core.ridge.pricing import Path, Pricer
 from kernelwright.core.ridge.search import Found, search, spaces
 from kernelwright.core.ridge.settings import path_settings, penalties
-from kernelwright.core.ridge.solve import EXACT, Setting, Solution, holds_kernel, solve
+from kernelwright.core.ridge.solve import Setting, Solution, holds_kernel, solve
 from kernelwright.core.ridge.space import Space
 from kernelwright.core.ridge.validation import Scorer
 from kernelwright.core.rows import Rows, sample
@@ -31,9 +32,12 @@ def fit(task: Task, spec: KernelRidge) -> Outcome:
     most = min(
         _most_centres(len(rows), spec, space) or len(task.folds.rows) for space in tried[:: len(task.bandwidths)]
     )
-    scorer, search_share = Scorer(spec, most, table_rows, len(task.folds.rows)), 0.4 if most < len(rows) else 0.85
+    scorer, search_share = (
+        Scorer(path := Path.of(spec, most), table_rows, len(task.folds.rows)),
+        0.4 if most < len(rows) else 0.85,
+    )
     with stage(0, search_share):
-        found = search(task, spec, scorer, Pricer(spec, task.folds, most))
+        found = search(task, spec, scorer, Pricer(path, task.folds))
     with stage(search_share, 1):
         solution = solve(rows, _setting(spec, found.space, found.candidates.chosen, with_df=True))
     outcome, estimates = _outcome(rows, spec, found.candidates.chosen, solution), [found.estimate]

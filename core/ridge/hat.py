@@ -8,6 +8,7 @@ from abc import ABC, abstractmethod
 from contextlib import suppress
 
 import numpy as np
+from scipy.linalg import lapack
 
 from kernelwright.core.arrays import Array, Index
 from kernelwright.core.ridge.spectrum import EPSILON, Problem, blas_for, moments
@@ -54,7 +55,7 @@ class Hat(ABC):
             if self.low_rank:
                 diagonal = 1 - diagonal
             diagonal[diagonal <= _INTERPOLATED * self.faint(ridges)] = np.nan
-            return y - residuals / (diagonal * roots)
+            return np.asarray(y - residuals / (diagonal * roots))
         basis, solved = basis.reshape(*held.shape, -1), np.full(residuals.shape, np.nan)
         scaled = np.empty_like(basis)
         for column, scales in enumerate(np.sqrt(gains.T)):
@@ -63,7 +64,7 @@ class Hat(ABC):
                 blocks = np.eye(held.shape[1]) - blocks
             with suppress(np.linalg.LinAlgError):
                 solved[..., column] = np.linalg.solve(blocks, residuals[..., column, None])[..., 0]
-        return y - solved / roots
+        return np.asarray(y - solved / roots)
 
 
 class FeatureHat(Hat):
@@ -90,6 +91,33 @@ class FeatureHat(Hat):
         return bool(ridges.min() <= _FAINT_RIDGE * self._problem.gram.trace())
 
 
+class CholeskyHat(Hat):
+    """For one ridge, B is the inverse of the Cholesky factor of K + ridge·I, with the constant projected out."""
+
+    low_rank = False
+
+    def __init__(self, rows: Rows, matrix: Array, intercept: bool, ridge: float) -> None:
+        """Overwrites the kernel matrix."""
+        super().__init__(rows)
+        if rows.weights is not None:
+            matrix *= np.outer(self.roots, self.roots)
+        matrix.flat[:: len(rows) + 1] += ridge
+        with blas_for(len(rows)):
+            self._inverse = lapack.dtrtri(lapack.dpotrf(matrix.T, overwrite_a=True)[0], overwrite_c=True)[0]
+        constant = self.roots @ self._inverse
+        self._unit = intercept * constant / np.linalg.norm(constant)
+        self.coordinates = self._projected((self.roots * rows.y) @ self._inverse)
+
+    def basis(self, held: Index) -> Array:
+        return self._projected(self._inverse[held])
+
+    def gains(self, ridges: Array) -> Array:
+        return np.ones((len(self.rows), 1))
+
+    def _projected(self, vectors: Array) -> Array:
+        return np.asarray(vectors - (vectors @ self._unit)[..., None] * self._unit)
+
+
 class KernelHat(Hat):
     """B is the eigenvectors of K, after the constant is projected out of it for the intercept."""
 
@@ -99,8 +127,7 @@ class KernelHat(Hat):
         """Overwrites the kernel matrix."""
         super().__init__(rows)
         if rows.weights is not None:
-            matrix *= self.roots
-            matrix *= self.roots[:, None]
+            matrix *= np.outer(self.roots, self.roots)
         size = 0.0
         if intercept:
             # The constant gets a negative eigenvalue, which sets it apart from any null space.
@@ -124,4 +151,4 @@ class KernelHat(Hat):
             kept = values > len(self.rows) * rounding
             ridges = np.where(lost, _NEARLY_NO_RIDGE * values[kept].min(initial=self._largest), ridges)
             values = values * (kept | ~lost)
-        return ridges / (values + ridges)
+        return np.asarray(ridges / (values + ridges))

@@ -52,8 +52,8 @@ def line_through(space: Space, free: Mask, rows: Rows) -> Line:
     distances = np.zeros((len(some), len(rows)))
     numeric = free & (np.array(rows.levels) == 0)
     if numeric.any():
-        points = ((x[:, numeric] - some[0, numeric]) / space.bandwidth[numeric] for x in (some, rows.x))
-        distances += cdist(*points, "sqeuclidean")
+        left, right = ((x[:, numeric] - some[0, numeric]) / space.bandwidth[numeric] for x in (some, rows.x))
+        distances += cdist(left, right, "sqeuclidean")
     for column in np.flatnonzero(free & ~numeric):
         distances += (some[:, column, None] != rows.x[:, column]) / space.bandwidth[column] ** 2
     nearest = np.where(distances > 0, distances, np.inf).min(axis=1)

@@ -1,6 +1,7 @@
 """The cheapest way to cross-validate one kernel and bandwidth, given its numerical rank, and what that costs."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
@@ -24,57 +25,113 @@ DESCENT_DECADES = np.array([-2.0, -3.0, -4.0, -8.0])
 """Fewer will do where stopping early regularises too."""
 _PROBES = 160, 640
 _ONE_STEP_ROWS = 192
+_ROUGH_ROWS = 1_000
+"""On fewer rows, a kernel with a kink seldom has a low rank in several features."""
 _VALUE_SECONDS = 1.5e-8
 """To score one held-out prediction."""
 _NEARLY_COMPLETE = 1e-6
+_NO_RIDGE = 1e-14
+"""For each row. A lower ridge needs eigenvalues, to drop the ones that are lost in rounding."""
+_IMPOSSIBLE = Cost(np.inf, np.inf)
+
+
+@dataclass(frozen=True)
+class Path:
+    """What is scored for each kernel and bandwidth."""
+
+    spec: KernelRidge
+    penalties: list[float] | None
+    """None for `auto`."""
+    steps: list[int]
+    """Of a descent; otherwise none."""
+    most: int
+    """The highest rank."""
+
+    @staticmethod
+    def of(spec: KernelRidge, most: int) -> "Path":
+        return Path(spec, penalties(spec), step_counts(spec.descent) if spec.descent else [], most)
+
+    @property
+    def decades(self) -> Array:
+        return DESCENT_DECADES if self.steps else AUTO_DECADES
+
+    @property
+    def ridges(self) -> int:
+        return len(self.penalties or self.decades)
 
 
 @dataclass(frozen=True)
 class Work:
-    """The folds, thinned to `size` rows, with at most `most` centres."""
+    """A path, on the folds thinned to `size` rows. Each way is by the features L or by K, with a shortcut or refits."""
 
-    spec: KernelRidge
+    path: Path
     folds: Folds
     size: int
-    most: int
 
     def cost(self, space: Space, rank: int) -> Cost:
         return min(self.by_features(space, rank), self.by_kernel(space), key=lambda cost: cost.seconds)
 
     def by_features(self, space: Space, rank: int) -> Cost:
-        method = self._shortcut(rank) if self.prefers_shortcut(rank) else self._refits(rank)
+        method = self._feature_shortcut(rank) if self.prefers_shortcut(rank) else self._feature_refits(rank)
         return factor_cost(space, self.size, rank) + method
 
     def by_kernel(self, space: Space) -> Cost:
-        if not self._has_shortcut or self.most < self.size:
-            return Cost(np.inf, np.inf)
-        return self._shortcut(self.size) + Cost(self.size**2 * pair_seconds(space), 0)
+        if self.path.steps or self.path.most < self.size:
+            return _IMPOSSIBLE
+        method = self._kernel_shortcut if self.prefers_shortcut(None) else self._kernel_refits
+        return method + Cost(self.size**2 * pair_seconds(space), 0)
 
-    def prefers_shortcut(self, rank: int) -> bool:
-        return self._has_shortcut and (self.folds.single or self._shortcut(rank).seconds < self._refits(rank).seconds)
+    def prefers_shortcut(self, rank: int | None) -> bool:
+        """By features of this rank, or by K."""
+        if self.path.steps or self.folds.ordered:
+            return False
+        if rank is None:
+            return self._kernel_shortcut.seconds < self._kernel_refits.seconds
+        return self.folds.single or self._feature_shortcut(rank).seconds < self._feature_refits(rank).seconds
 
     @property
-    def _has_shortcut(self) -> bool:
-        return not self.folds.ordered and not self.spec.descent
+    def one_ridge(self) -> bool:
+        """Whether every fold has the same single ridge, so that Cholesky will do for the shortcut."""
+        return self.path.ridges == 1 and (self.folds.single or self.path.spec.ridge_per_row is None)
+
+    @cached_property
+    def _kernel_shortcut(self) -> Cost:
+        inverted = Cost(self.size**3 * FLOP_SECONDS * 0.8, 16.0 * self.size**2)
+        return (inverted if self.one_ridge and self._penalised else eigh_cost(self.size)) + self._blocks(self.size)
+
+    @cached_property
+    def _kernel_refits(self) -> Cost:
+        if not self._penalised:
+            return _IMPOSSIBLE
+        count = min(self.folds.count, self.size)
+        cubes = count / 4 if self.folds.ordered else count * (1 - 1 / count) ** 3
+        seconds = cubes * self.size**2 * (3 * self.size * FLOP_SECONDS + 3e-8) + count * (self.path.ridges + 10) * 2e-5
+        return Cost(self.folds.repeats * seconds, 16.0 * self.size**2)
 
     @property
-    def _ridges(self) -> int:
-        return len(penalties(self.spec) or (DESCENT_DECADES if self.spec.descent else AUTO_DECADES))
+    def _penalised(self) -> bool:
+        return min(self.path.penalties or [1]) > _NO_RIDGE * self.size
 
-    def _shortcut(self, rank: int) -> Cost:
+    def _feature_shortcut(self, rank: int) -> Cost:
+        return eigh_cost(rank) + self._blocks(rank) + Cost(2 * self.size * rank**2 * FLOP_SECONDS, 0)
+
+    def _blocks(self, rank: int) -> Cost:
         fold = self.size / min(self.folds.count, self.size)
-        each = (fold + 3) * rank * FLOP_SECONDS + (fold > 1) * fold * (fold * FLOP_SECONDS + 2e-8) + _VALUE_SECONDS
-        turning = 2 * rank**2 * FLOP_SECONDS * (rank < self.size)
-        seconds = self.folds.repeats * (self.size * (self._ridges * each + turning) + (fold > 1) * self._ridges * 3e-5)
-        return eigh_cost(rank) + Cost(seconds, 48.0 * fold * (fold + rank))
+        each = (fold + 3) * rank * FLOP_SECONDS + _VALUE_SECONDS
+        if fold > 1:
+            each += rank * 1e-9 + fold * (fold * FLOP_SECONDS + 2e-8) + 3e-5 / self.size
+        return Cost(self.folds.repeats * self.size * self.path.ridges * each, 48.0 * fold * (fold + rank))
 
-    def _refits(self, rank: int) -> Cost:
-        problems, candidates = min(self.folds.count, self.size) * self.folds.repeats, self._ridges
-        each = 1 + self._ridges * self.spec.intercept * 1.5 if self.spec.descent else 1
-        candidates *= len(step_counts(self.spec.descent)) if self.spec.descent else 1
-        seconds = self.folds.repeats * self.size * (rank**2 * FLOP_SECONDS + rank * 1e-8)
-        seconds += candidates * self.folds.repeats * self.size * (2 * rank * FLOP_SECONDS + _VALUE_SECONDS)
-        seconds += candidates * problems * rank * (2 * rank * FLOP_SECONDS + 5e-8 * bool(self.spec.descent))
+    def _feature_refits(self, rank: int) -> Cost:
+        path, held = self.path, self.folds.repeats * self.size
+        problems, candidates = (
+            min(self.folds.count, self.size) * self.folds.repeats,
+            path.ridges * (len(path.steps) or 1),
+        )
+        each = 1 + path.ridges * path.spec.intercept * 1.5 if path.steps else 1
+        seconds = held * rank * (rank * FLOP_SECONDS + 1e-8)
+        seconds += candidates * held * (2 * rank * FLOP_SECONDS + _VALUE_SECONDS)
+        seconds += candidates * problems * rank * (2 * rank * FLOP_SECONDS + 5e-8 * bool(path.steps))
         return eigh_cost(rank, problems * each) + Cost(seconds, 64.0 * min(problems * rank**2, BATCH_VALUES))
 
 
@@ -86,12 +143,14 @@ def features_for(work: Work, space: Space, points: Array, ridge: float) -> Array
     size, kernel, whole = work.size, space.kernel, work.by_kernel(space)
     tolerance = 1e-8 * min(ridge / work.folds.rows.w.max(), 1) / size**0.5 * space.radial
     if size <= _ONE_STEP_ROWS:
-        features = pivoted_cholesky(kernel, points, tolerance, work.most).features
+        features = pivoted_cholesky(kernel, points, tolerance, work.path.most).features
         return features if work.by_features(space, features.shape[1]).seconds < whole.seconds else None
     limit = current().time_limit / 4
     if not whole.within(limit):
-        most = largest(lambda rank: work.by_features(space, rank).within(limit), min(work.most, size))
+        most = largest(lambda rank: work.by_features(space, rank).within(limit), min(work.path.most, size))
         return pivoted_cholesky(kernel, points, tolerance, max(most, 1)).features
+    if space.radial and space.name != "gaussian" and size < _ROUGH_ROWS and len(space.numeric) > 1:
+        return None
     worthwhile = largest(lambda rank: work.by_features(space, rank).seconds < whole.seconds, size)
     factor = pivoted_cholesky(kernel, points, tolerance, worthwhile // 4)
     if not factor.complete and (factor.residuals.mean() < _NEARLY_COMPLETE or not space.radial):
@@ -103,18 +162,17 @@ def features_for(work: Work, space: Space, points: Array, ridge: float) -> Array
 class Pricer:
     """Foresees a kernel's rank from a sample of the rows: one that is low stops growing with them."""
 
-    spec: KernelRidge
+    path: Path
     folds: Folds
-    most: int
     _ranks: dict[tuple[object, ...], int] = field(default_factory=dict)
 
     def __call__(self, space: Space, size: int) -> Cost:
-        rank = min(size, self.most)
+        rank = min(size, self.path.most)
         for probe in _PROBES:
             if size > 3 * probe and (found := self._rank(space, probe)) < 0.7 * probe:
                 rank = min(rank, int(found * (1.2 + found / probe)) + 1)
                 break
-        return Work(self.spec, self.folds, size, self.most).cost(space, rank)
+        return Work(self.path, self.folds, size).cost(space, rank)
 
     def _rank(self, space: Space, probe: int) -> int:
         key = space.name, space.degree, space.bandwidth.tobytes(), probe

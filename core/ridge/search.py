@@ -23,6 +23,8 @@ from kernelwright.core.spec import Penalised, kernels
 _SCAN_ROWS = 400, 1_000
 _FEWEST_ROWS = 50
 _WALK_STEPS = 3
+_FIRST_SCANNED = 8
+_HOPELESS = 1.2
 _AUTO_SHARE = 0.4
 """Of the time budget, for `auto`'s last stage. A grid, which was asked for by name, may take it all."""
 
@@ -166,6 +168,18 @@ def _scan_folds(task: Task, spec: Penalised, free: list[Space], price: Price, se
     return _affordable(task.folds if count < 1.25 * size else task.folds.thinned(size), price, typical, seconds)
 
 
+def _scanned(line: Line, rough: _Trials) -> Array:
+    """The errors from wide to narrow. The narrowest, which cost most, are left once the error climbs far and steadily."""
+    grid, errors = line.grid(), list[float]()
+    while len(errors) < len(grid):
+        if errors and errors[-3] < errors[-2] < errors[-1] > _HOPELESS * min(errors):
+            break
+        some = grid[len(errors) : max(len(errors) + 2, _FIRST_SCANNED)]
+        with stage(len(errors) / len(grid), (len(errors) + len(some)) / len(grid)):
+            errors += rough.along([(line, position) for position in some])
+    return np.array(errors)
+
+
 def _starts(task: Task, spec: Penalised, space: Space, rough: _Trials) -> list[tuple[Line, float]]:
     """The valleys along bandwidths in proportion to the features' scales; and one bandwidth each, by relevance."""
     assert task.folds is not None
@@ -174,7 +188,7 @@ def _starts(task: Task, spec: Penalised, space: Space, rough: _Trials) -> list[t
         return [(Line(guess, free, 0.0, 0.0), 0.0)]  # The ridge does all that a common multiplier could.
     line, thinning = line_through(guess, free, rows), len(task.folds.rows) / len(rows)
     with stage(0, 0.6):
-        errors = np.array(rough.along([(line, position) for position in line.grid()]))
+        errors = _scanned(line, rough)
     starts = [(line.denser(thinning), position) for position in dips(line.grid(), errors, 0.1)]
     if space.radial and spec.gamma is None and free.sum() > 1 and errors.min() > 0:
         with stage(0.6, 1):

@@ -3,29 +3,30 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.linalg import solve_triangular
 
 from kernelwright.core.arrays import Array, Index
 from kernelwright.core.errors import ConvergenceError, InputError
 from kernelwright.core.report import Loss, Solver, Steps
-from kernelwright.core.ridge import planner
+from kernelwright.core.ridge import dense, planner
 from kernelwright.core.ridge.cholesky import ROUNDING, Factor, pivoted_cholesky
-from kernelwright.core.ridge.dense import ITERATED_ROWS, TRACED_ROWS, solve_dense
 from kernelwright.core.ridge.descent import Modes, require_stable
 from kernelwright.core.ridge.expansion import Expansion
+from kernelwright.core.ridge.gaps import covering
 from kernelwright.core.ridge.nystrom import Nystrom
 from kernelwright.core.ridge.space import Space
 from kernelwright.core.ridge.spectrum import Problem, centred, moments
 from kernelwright.core.rows import Rows, sample
 from kernelwright.core.runtime import current, stage
-from kernelwright.core.sums.tiles import kernel_matrix, runs
+from kernelwright.core.sums.tiles import runs
 
-EXACT = 1e-6
-_SMALL_ROWS = 300
+_SMALL_ROWS = 600
 """Up to here, Cholesky costs less than learning the rank does."""
 _ROWS_A_PIVOT = 8
 _FEWEST_SAMPLED = 5_000
-_GAP_PROBES = 256
+_DETERMINED = 1e-10
+"""Times the trace. Under this ridge, rounding alone moves the formula's own answer by more than `EXACT`."""
+_STEADY = 2e-6
+"""Times the trace. Under this ridge, gaps among the rows magnify the little that a complete factor leaves out."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,19 +71,9 @@ def holds_kernel(space: Space, size: int, max_rank: int | None, descends: bool) 
 
 def _solve(rows: Rows, setting: Setting) -> Solution:
     size, space, most = len(rows), setting.space, min(setting.max_rank or len(rows), len(rows))
-    if setting.steps is None and holds_kernel(space, size, setting.max_rank, descends=False):
-        factor = None
-        if size > _SMALL_ROWS or not space.radial:
-            with stage(0, 0.3):
-                factor = _factor(rows, space, max(size // _ROWS_A_PIVOT, _SMALL_ROWS * (not space.radial)))
-        with stage(0.3, 1):
-            if factor and factor.complete:
-                return _from_factor(rows, setting, factor)
-            features = factor.features if factor and size >= ITERATED_ROWS else None
-            if dual := solve_dense(rows, space, setting.ridge, setting.intercept, features, setting.with_df):
-                expansion = Expansion(space, rows.x, dual.alpha, dual.intercept)
-                return Solution(expansion, Solver(dual.method, True, size), dual.effective_df, size > TRACED_ROWS)
-
+    fits_whole = setting.steps is None and holds_kernel(space, size, setting.max_rank, descends=False)
+    if fits_whole and (solution := _low_rank_or_dense(rows, setting)):
+        return solution
     held = planner.largest(
         lambda rank: (planner.factor_cost(space, size, rank) + planner.eigh_cost(rank, 2)).affordable, most
     )
@@ -100,6 +91,25 @@ def _solve(rows: Rows, setting: Setting) -> Solution:
             return _from_factor(rows, setting, factor)
     with stage(0.1, 1):
         return _from_sample(rows, setting, sampled, factor)
+
+
+def _low_rank_or_dense(rows: Rows, setting: Setting) -> Solution | None:
+    """A few pivots either finish the factor, or precondition the solve at full rank. None if K is singular."""
+    size, space, features = len(rows), setting.space, None
+    if not space.radial or size >= dense.ITERATED_ROWS or (size > _SMALL_ROWS and space.name == "gaussian"):
+        with stage(0, 0.3):
+            factor = _factor(rows, space, max(size // _ROWS_A_PIVOT, _SMALL_ROWS * (not space.radial)))
+        if factor.complete:
+            solution = _from_factor(rows, setting, factor)
+            if solution.solver.rank == len(factor.pivots) or setting.ridge > _STEADY * rows.w.sum():
+                return solution
+        features = factor.features if space.radial else None
+    with stage(0.3, 1):
+        dual = dense.solve_dense(rows, space, setting.ridge, setting.intercept, features, setting.with_df)
+    if dual is None:
+        return None
+    expansion = Expansion(space, rows.x, dual.alpha, dual.intercept)
+    return Solution(expansion, Solver(dual.method, True, size), dual.effective_df, dual.df_estimated)
 
 
 def _require_finite(rows: Rows, space: Space) -> None:
@@ -129,38 +139,26 @@ def _from_moments(sums: Array, rows: Rows, setting: Setting, centres: Array) -> 
 
 
 def _from_factor(rows: Rows, setting: Setting, factor: Factor) -> Solution:
-    """Where the pivots alone would stray from the formula in gaps among the rows, every row is kept as a centre."""
     fit = _from_moments(moments(factor.features, rows.y, rows.weights), rows, setting, rows.x[factor.pivots])
     theta, solver = fit.expansion.coefficients, fit.solver
     expansion = replace(fit.expansion, coefficients=factor.coefficients(theta))
     if factor.complete:
         solver = replace(solver, method=solver.method.replace("nystrom", "pivoted_cholesky"), exact=True)
-    if factor.complete and setting.space.radial and not setting.spectral:
+    if factor.complete and setting.space.radial and not setting.spectral and setting.ridge > _DETERMINED * rows.w.sum():
         alpha = rows.w * (rows.y - factor.features @ theta - expansion.intercept) / setting.ridge
-        alpha[factor.pivots] = 0
-        if _straying(rows, expansion, factor, alpha) > EXACT and ROUNDING * rows.w.sum() < 1e2 * EXACT * setting.ridge:
-            if len(rows) <= (setting.max_rank or len(rows)):
-                alpha[factor.pivots] = factor.coefficients(theta - alpha @ factor.features)
-                expansion = replace(expansion, centres=rows.x, coefficients=alpha)
-            solver = replace(solver, exact=len(expansion.centres) == len(rows), rank=len(expansion.centres))
+        covered = covering(rows, expansion, factor, alpha)
+        if len(covered.centres) <= (setting.max_rank or len(covered.centres)):
+            expansion = covered
+        solver = replace(solver, exact=expansion is covered, rank=len(expansion.centres))
     return replace(fit, expansion=expansion, solver=solver)
 
 
-def _straying(rows: Rows, expansion: Expansion, factor: Factor, alpha: Array) -> float:
-    """As a share of the target's spread. With E = K − LLᵀ, the pivots miss at most √(E(x, x)·αᵀEα) at x."""
-    space, generator = expansion.space, np.random.default_rng(0)
-    picks = generator.integers(len(expansion.centres), size=(_GAP_PROBES, len(rows.levels)))
-    probes = np.take_along_axis(expansion.centres, picks, axis=0)
-    probes[:, space.numeric] += (generator.normal(size=probes.shape) * space.bandwidth)[:, space.numeric]
-    across = kernel_matrix(space.kernel, expansion.points, space.points(probes.clip(rows.low, rows.high)))
-    known = solve_triangular(factor.features[factor.pivots], across, lower=True, check_finite=False)
-    unknown = max(1 - float(np.vecdot(known.T, known.T).min()), 0)
-    return float(np.sqrt(unknown * (alpha**2 @ np.abs(factor.residuals))) / (rows.y.std() or np.inf))
-
-
 def _from_sample(rows: Rows, setting: Setting, sampled: Index, factor: Factor) -> Solution:
-    space, nystrom = setting.space, Nystrom(rows, setting.space, sampled, factor)
-    centres = rows.x[sampled[factor.pivots]]
+    space, nystrom = (
+        setting.space,
+        Nystrom(rows, setting.space, sampled, factor, 0 if setting.spectral else setting.ridge),
+    )
+    centres = nystrom.centres
     if not setting.spectral and (found := nystrom.iterated(setting.ridge, setting.intercept, setting.with_df)):
         expansion = Expansion(space, centres, nystrom.coefficients(found[0]), found[1])
         return Solution(expansion, Solver("nystrom_conjugate_gradients", False, len(centres)), found[2], True)

@@ -19,9 +19,9 @@ from kernelwright.core.sums.tiles import runs
 EPSILON = float(np.finfo(np.float64).eps)
 _BLOCK_VALUES = 2**18
 _MOST_PARTS = 16
-_CLEAR_RIDGE = 1e-13
+CLEAR_RIDGE = 1e-13
 """Times the trace: above it, rounding cannot make Cholesky fail."""
-_THREADED_ORDER = 500
+_THREADED_ORDER = 1_000
 
 
 def blas_for(order: int) -> AbstractContextManager[object]:
@@ -108,7 +108,7 @@ class Problem:
 
     def solved(self, ridge: float, rows: int) -> tuple[Array, float]:
         """θ at one ridge, and the trace of the smoother matrix less the intercept's 1."""
-        if ridge > _CLEAR_RIDGE * (self.gram.trace() + self.weight * (self.centre @ self.centre)) and len(self.gram):
+        if ridge > CLEAR_RIDGE * (self.gram.trace() + self.weight * (self.centre @ self.centre)) and len(self.gram):
             with blas_for(len(self.gram)):
                 lower = np.linalg.cholesky(self.gram + ridge * np.eye(len(self.gram)))
                 inverse = lapack.dtrtri(lower.T)[0]
