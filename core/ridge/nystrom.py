@@ -18,7 +18,7 @@ from kernelwright.core.ridge.space import Space
 from kernelwright.core.ridge.spectrum import blas_for, moments
 from kernelwright.core.rows import Rows
 from kernelwright.core.runtime import spread, stage, step
-from kernelwright.core.sums.kernels import Fill, Gaussian, Kernel, exponents
+from kernelwright.core.sums.kernels import Fill, Gaussian, Kernel, exponentiate_singly, exponents
 from kernelwright.core.sums.tiles import TILE_PAIRS, kernel_matrix, runs
 
 _TASK_PAIRS = 2**24
@@ -37,13 +37,11 @@ class _SingleGaussian(Gaussian):
     """Takes the exponential, which is most of a pass's time, in single precision."""
 
     def between(self, queries: Array, sources: Array) -> Fill:
-        exponent, lowest = exponents(queries, sources)
+        exponent = exponents(queries, sources)[0]
 
         def fill(rows: slice, columns: slice, out: Array) -> None:
             exponent(rows, columns, out)
-            if lowest < -80 and out.min() < -80:
-                out.clip(-80, 1, out=out)
-            np.exp(out, out=out, dtype=np.float32)
+            exponentiate_singly(out, out)
 
         return fill
 
