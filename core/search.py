@@ -40,7 +40,7 @@ def scan(
     with stage(0.7, 1), np.errstate(over="ignore", invalid="ignore"):
         for dip in dips[np.argsort(errors[dips])][:rivals]:
             bounds = float(points[max(dip - 1, 0)]), float(points[min(dip + 1, len(points) - 1)])
-            minimize_scalar(error_at, bounds=bounds, method="bounded", options={"xatol": tolerance})
+            minimize_scalar(error_at, bounds=bounds, args=(), method="bounded", options={"xatol": tolerance})
     return min(seen, key=lambda point: (seen[point], -point))
 
 

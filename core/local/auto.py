@@ -13,8 +13,9 @@ from kernelwright.core.search import scan
 
 _SCAN_PASSES = 35
 _MANY_SITES = 1_000
-_MANY_JAGGED_SITES = 20_000
-"""Distinct values from which a line is searched in bins. A compact kernel's error needs more to become smooth."""
+"""Distinct values from which a line is searched in bins."""
+_VERY_MANY_SITES = 20_000
+"""With very many, every dip of the error is broad, and even a compact kernel's error is smooth."""
 _MOST_BINS = 2**18
 
 
@@ -27,11 +28,8 @@ def search_seconds(space: Space, scorer: Scorer) -> float:
 
 
 def _suits_bins(space: Space, scorer: Scorer) -> bool:
-    return scorer.folds.scheme == "loo" and scorer.folds.single and scorer.sites.on_line and _smooth(space, scorer)
-
-
-def _smooth(space: Space, scorer: Scorer) -> bool:
-    return len(scorer.sites) >= (_MANY_SITES if space.pattern.kernel == "gaussian" else _MANY_JAGGED_SITES)
+    many = len(scorer.sites) >= (_MANY_SITES if space.pattern.kernel == "gaussian" else _VERY_MANY_SITES)
+    return many and scorer.sites.on_line and scorer.folds.scheme == "loo" and scorer.folds.single
 
 
 def search(space: Space, scorer: Scorer, spare: float) -> Found:
@@ -45,9 +43,11 @@ def search(space: Space, scorer: Scorer, spare: float) -> Found:
             if found := _in_bins(space, scorer):
                 return found
     trials, (low, high) = Trials(space, scorer), space.bounds[:, 0]
-    spacing = 0.5 if space.pattern.kernel == "gaussian" or _smooth(space, scorer) else 0.15
+    spacing, tolerance = 0.5 if space.pattern.kernel == "gaussian" else 0.15, 1e-3
+    if len(scorer.sites) >= _VERY_MANY_SITES:
+        spacing, tolerance = 0.9, 0.02
     with stage(0.3 if _suits_bins(space, scorer) else 0, 1):
-        scan(trials.errors, low, high, spacing=max(spacing, (high - low) / 100), tolerance=1e-3)
+        scan(trials.errors, low, high, spacing=max(spacing, (high - low) / 100), tolerance=tolerance)
     return trials.found()
 
 

@@ -98,8 +98,9 @@ def _within_budget(folds: Folds, fixed: list[Smoothing], spaces: list[Space]) ->
     planned = cost(scorer)
     if planned > _SEARCH * runtime.time_budget:
         affordable = int(len(folds.held) * _SEARCH * runtime.time_budget / planned)
-        scorer = Scorer(folds, max(affordable, _FEWEST_HELD), passes)
-        planned = cost(scorer)
+        partial = Scorer(folds, max(affordable, _FEWEST_HELD), passes)
+        if cost(partial) < 0.7 * planned:  # Along a line, gathering each fold's training rows can be most of the cost.
+            scorer, planned = partial, cost(partial)
     if planned > runtime.time_limit:
         raise BudgetError(
             f"Cross-validating about {passes:,} candidate(s) on {len(folds.rows):,} rows would take {planned:,.0f} s, "

@@ -14,7 +14,7 @@ from kernelwright.core.sums.line import run_starts
 
 _NODES = chebpts2(17)
 _TO_SERIES = np.linalg.inv(chebvander(_NODES, len(_NODES) - 1))
-_CROWD = 4 * len(_NODES)
+CROWD = 4 * len(_NODES)
 _TOLERANCE = 1e-8
 
 
@@ -23,7 +23,7 @@ def interpolated(exact: Callable[[Array], Array], sites: Array, queries: Array, 
     values = np.full(len(queries), np.nan)
     starts = run_starts(sites.searchsorted(queries))
     pieces = np.column_stack([starts, np.append(starts[1:], len(queries))])
-    while len(pieces := pieces[pieces[:, 1] - pieces[:, 0] >= _CROWD]):
+    while len(pieces := pieces[pieces[:, 1] - pieces[:, 0] >= CROWD]):
         low, high = queries[pieces[:, :1]], queries[pieces[:, 1:] - 1]
         nodes = low + (high - low) * (_NODES + 1) / 2
         series = exact(nodes.ravel()).reshape(nodes.shape) @ _TO_SERIES.T

@@ -2,7 +2,7 @@
 
 Exponents are formed in double precision, so a weight e⁻ᵗ errs by at most (5 + t)·6e-8 of itself, with no common sign,
 and moves a mean by that share of its row's part in it. A mean is trusted where t is small and the window's targets are
-ordinary. It then errs by about 3e-8 of the target's standard deviation, and the tests hold it to 4e-7.
+ordinary. It then errs by about 3e-8 of the target's standard deviation; the tests hold it to 4e-7.
 """
 
 import numpy as np
@@ -24,12 +24,16 @@ class _Means(Block):
         sites = self.sites
         # Σ w|y| shows where outliers cancel. Without far outliers it can be saved.
         values = sites.singles[: 3 if sites.farthest > 2 * _ORDINARY * sites.deviation else 2, self._near]
-        sums, memory = np.zeros((len(values), len(self.question))), np.empty(PAIRS, dtype=np.float32)
+        parts, memory = [np.zeros((len(values), len(self.question)))], np.empty(PAIRS, dtype=np.float32)
         for columns, tile in tiles(self._fill_exponents, slice(0, len(self.question)), values.shape[1], PAIRS):
             weights = memory[: tile.size].reshape(tile.shape)
             exponentiate_singly(tile, weights)
-            sums += (weights @ values[:, columns, None])[..., 0]
-        self.trusted = (sums[0] > _LIGHTEST_WINDOW) & (np.abs(sums[-1]) < _ORDINARY * sums[0])
+            parts.append(np.matvec(weights, values[:, columns]))
+        by_tile = np.array(parts)
+        sums: Array = by_tile.sum(axis=0)
+        # Each tile's sum errs by about 6e-8 of itself, independently of the others.
+        rounding = np.linalg.norm(by_tile[:, -1], axis=0)
+        self.trusted = (sums[0] > _LIGHTEST_WINDOW) & (np.abs(sums[-1]) < _ORDINARY * sums[0]) & (rounding < sums[0])
         sums[1] *= sites.deviation
         return sums[:2] * sites.heaviest
 

@@ -1,17 +1,18 @@
 """Answers a question by the quickest method, and again carefully wherever that one is in doubt."""
 
+from collections.abc import Callable
 from itertools import pairwise
 
 import numpy as np
 
 from kernelwright.core.arrays import Array, Index, Mask
 from kernelwright.core.local.block import tiled
-from kernelwright.core.local.gaps import interpolated
+from kernelwright.core.local.gaps import CROWD, interpolated
 from kernelwright.core.local.line import Line
 from kernelwright.core.local.means import quick_means
-from kernelwright.core.local.rates import SETUP_SECONDS, careful_pair_seconds, line_seconds, seconds
+from kernelwright.core.local.rates import CELL_SECONDS, SETUP_SECONDS, careful_pair_seconds, line_seconds, seconds
 from kernelwright.core.local.sites import Sites
-from kernelwright.core.local.smoother import PRECISION, VALUE, Question, Smoother, Smoothing
+from kernelwright.core.local.smoother import VALUE, Question, Smoother, Smoothing
 from kernelwright.core.local.windows import batches, careful, line_windows
 from kernelwright.core.runtime import current, spread, stage, threaded
 from kernelwright.core.sums.boxes import nearby_order
@@ -34,20 +35,30 @@ def answer(smoother: Smoother, question: Question) -> Array:
     """Rows `VALUE`, `PRECISION` and `EXTRA`, and a column per query. Held-out queries come in their sites' order."""
     if len(question) * len(smoother.sites) * careful_pair_seconds(smoother) < SETUP_SECONDS:
         return careful(smoother, question, slice(None))
-    linear = smoother.sites.on_line and smoother.sites.labels is None and question.extra != "gradient"
-    if linear and _windows_are_quicker(smoother, question):
-        return _carefully(smoother, question)
     order = None if question.own is not None else _order(smoother, question)
     ordered = question if order is None else question.take(order)
-    with stage(0, 0.9):
-        method = _by_blocks if not linear else _by_cells if smoother.gaussian else _by_running_sums
-        answers, doubtful = method(smoother, ordered)
-    if doubtful.any():
-        with stage(0.9, 1):
-            answers[:, doubtful] = _carefully(smoother, ordered.take(np.flatnonzero(doubtful)))
+    if not _linear(smoother, question):
+        answers = _checked(_by_blocks, smoother, ordered)
+    elif _windows_are_quicker(smoother, ordered):
+        answers = _by_windows(smoother, ordered)
+    else:
+        answers = _checked(_by_cells if smoother.gaussian else _by_running_sums, smoother, ordered)
     if order is not None:
         answers[:, order] = answers.copy()
     return answers
+
+
+def _checked(method: Callable[[Smoother, Question], Answers], smoother: Smoother, question: Question) -> Array:
+    with stage(0, 0.9):
+        answers, doubtful = method(smoother, question)
+    if doubtful.any():
+        with stage(0.9, 1):
+            answers[:, doubtful] = _by_windows(smoother, question.take(np.flatnonzero(doubtful)))
+    return answers
+
+
+def _linear(smoother: Smoother, question: Question) -> bool:
+    return smoother.sites.on_line and smoother.sites.labels is None and question.extra != "gradient"
 
 
 def _windows_are_quicker(smoother: Smoother, question: Question) -> bool:
@@ -57,6 +68,9 @@ def _windows_are_quicker(smoother: Smoother, question: Question) -> bool:
     with np.errstate(all="ignore"):
         start, end = line_windows(smoother, question.take(slice(None, None, len(question) // 64 + 1)))
     windows = len(question) * (20 + 1.5 * (end - start).mean()) * careful_pair_seconds(smoother)
+    if smoother.gaussian:
+        cells = min(float(question.x[0, -1] - question.x[0, 0]) / smoother.widths[0, 0], len(question))
+        answering += cells * CELL_SECONDS * (1 + smoother.terms.degree)
     return bool(windows < SETUP_SECONDS + gathering + answering)
 
 
@@ -84,18 +98,8 @@ def _along(line: Line, question: Question, chunk: int) -> Answers:
 def _by_cells(smoother: Smoother, question: Question) -> Answers:
     with stage(0, 0.3):
         line = Line(smoother, question)
-    with stage(0.3, 0.9):
-        answers, doubtful = _along(line, question, CHUNK)
-    if question.own is None and not question.extra and doubtful.any():
-        sites, far = smoother.sites, np.flatnonzero(doubtful)
-
-        def exact(x: Array) -> Array:
-            return _carefully(smoother, Question(x[None]))[VALUE, :]
-
-        with stage(0.9, 1):
-            values = interpolated(exact, sites.x[0], question.x[0, far], sites.deviation)
-        answers[VALUE, far], answers[PRECISION, far], doubtful[far] = values, 0, np.isnan(values)
-    return answers, doubtful
+    with stage(0.3, 1):
+        return _along(line, question, CHUNK)
 
 
 def _by_running_sums(smoother: Smoother, question: Question) -> Answers:
@@ -146,6 +150,23 @@ def _joined(parts: list[Answers]) -> Answers:
     if len(parts) == 1:
         return parts[0]
     return np.concatenate([part[0] for part in parts], axis=1), np.concatenate([part[1] for part in parts])
+
+
+def _by_windows(smoother: Smoother, question: Question) -> Array:
+    plain = question.own is None and not question.extra
+    if len(question) < CROWD or not (plain and smoother.gaussian and _linear(smoother, question)):
+        return _carefully(smoother, question)
+
+    def exact(x: Array) -> Array:
+        return _carefully(smoother, Question(x[None]))[VALUE, :]
+
+    answers = np.zeros_like(question.blank())
+    with stage(0, 0.5):
+        answers[VALUE] = interpolated(exact, smoother.sites.x[0], question.x[0], smoother.sites.deviation)
+    if len(rest := np.flatnonzero(np.isnan(answers[VALUE]))):
+        with stage(0.5, 1):
+            answers[:, rest] = _carefully(smoother, question.take(rest))
+    return answers
 
 
 def _carefully(smoother: Smoother, question: Question) -> Array:

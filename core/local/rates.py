@@ -5,6 +5,8 @@ from kernelwright.core.local.smoother import Smoother
 
 SETUP_SECONDS = 1.5e-4
 """What the fast methods take to start."""
+CELL_SECONDS = 2e-6
+"""What a Gaussian mean on a line takes for each bandwidth of it that holds a query."""
 
 
 def seconds(smoother: Smoother, queries: int, *, quick: bool = False, derivatives: bool = False) -> float:

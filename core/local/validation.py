@@ -13,7 +13,7 @@ from kernelwright.core.local.sites import Sites
 from kernelwright.core.local.smoother import EXTRA, PRECISION, VALUE, Question, Smoother, Smoothing
 from kernelwright.core.report import Settings
 from kernelwright.core.rows import Rows, sample
-from kernelwright.core.runtime import spread, stage
+from kernelwright.core.runtime import current, spread, stage
 from kernelwright.core.scores import Candidates, Tally
 from kernelwright.core.sums.boxes import nearby_order
 
@@ -24,7 +24,7 @@ _MANY_PAIRS = 100_000
 """From here weights are rounded to single precision, which moves a pooled error by about 1e-8 of itself."""
 _WORTH_THREADS = 1e-3
 """Shorter scores are mostly Python, which threads cannot share."""
-_LONG_SCORE = 1.5
+_LONG_SCORE = 0.3
 
 
 def settings_of(smoothing: Smoothing) -> Settings:
@@ -181,7 +181,8 @@ class Scorer:
     def score_all(self, smoothings: list[Smoothing]) -> list[Score]:
         total = sum(map(self.seconds, smoothings)) if len(smoothings) >= 4 else 0.0
         # Long scores go one by one, with their rows shared out, so that progress moves and memory holds one.
-        if _WORTH_THREADS * len(smoothings) < total < _LONG_SCORE * len(smoothings):
+        longest = np.inf if current().cluster and self.sites.on_line else _LONG_SCORE
+        if _WORTH_THREADS * len(smoothings) < total < longest * len(smoothings):
             return spread(Scorer.score, self, smoothings, total * max(self.passes / len(smoothings), 1))
         scores = []
         for done, smoothing in enumerate(smoothings):

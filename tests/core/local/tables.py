@@ -2,8 +2,12 @@
 
 import numpy as np
 
+from kernelwright.core.fitting import fit
 from kernelwright.core.local.curve import LocalCurve
+from kernelwright.core.local.sites import Sites
+from kernelwright.core.local.smoother import Smoother, Smoothing
 from kernelwright.core.rows import Rows
+from kernelwright.core.spec import FitSpec, LocalPolynomial, NadarayaWatson
 
 SHAPES = {
     "even": lambda rng, size: rng.uniform(0, 4, size),
@@ -23,3 +27,16 @@ def table(shape, count, features, *, seed=0, weighted=False, categories=0):
 def curve_of(rows, kernel, degree, bandwidth):
     ordered = rows.take(np.argsort(rows.x[:, 0]))
     return LocalCurve(ordered, kernel, degree, np.broadcast_to(bandwidth, rows.x.shape[1]).astype(float))
+
+
+def smoother_of(rows, kernel, degree, bandwidth):
+    curve = curve_of(rows, kernel, degree, bandwidth)
+    return Smoother(Sites.of(curve.rows), Smoothing(kernel, degree, curve.bandwidth))
+
+
+def fitted(rows, degree=0, cv=None, **settings):
+    """Through the front door, with the columns x0, x1, ... and y."""
+    data = {f"x{k}": [f"c{code}" for code in x] if rows.levels[k] else x for k, x in enumerate(rows.x.T)}
+    data |= {"y": rows.y} if rows.weights is None else {"y": rows.y, "w": rows.weights}
+    estimator = LocalPolynomial(degree=degree, **settings) if degree else NadarayaWatson(**settings)
+    return fit(data, FitSpec(target="y", weights="w" if "w" in data else None, estimator=estimator, cv=cv))

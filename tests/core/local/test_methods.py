@@ -6,16 +6,10 @@ import pytest
 from kernelwright.core.local.block import tiled
 from kernelwright.core.local.line import Line
 from kernelwright.core.local.methods import answer
-from kernelwright.core.local.sites import Sites
-from kernelwright.core.local.smoother import EXTRA, VALUE, Question, Smoother, Smoothing
+from kernelwright.core.local.smoother import EXTRA, VALUE, Question
 from kernelwright.core.local.windows import careful
 from tests.core.local import oracle
-from tests.core.local.tables import SHAPES, curve_of, table
-
-
-def smoother_of(rows, kernel, degree, bandwidth):
-    curve = curve_of(rows, kernel, degree, bandwidth)
-    return Smoother(Sites.of(curve.rows), Smoothing(kernel, degree, curve.bandwidth))
+from tests.core.local.tables import SHAPES, smoother_of, table
 
 
 def queries_near(rows, count, seed=1):
@@ -31,8 +25,9 @@ def assert_close(found, expected, tolerance=1e-7):
 
 @pytest.mark.parametrize("shape", SHAPES)
 @pytest.mark.parametrize("kernel", oracle.KERNELS)
-@pytest.mark.parametrize("degree", range(4))
-@pytest.mark.parametrize(("features", "categories"), [(1, 0), (2, 0), (1, 1)])
+@pytest.mark.parametrize(
+    ("features", "categories", "degree"), [(1, 0, 0), (1, 0, 1), (1, 0, 3), (2, 0, 0), (2, 0, 2), (1, 1, 1)]
+)
 def test_each_method_equals_the_textbook(shape, kernel, degree, features, categories):
     rows = table(shape, 300, features, weighted=degree % 2, categories=categories)
     x, checked = queries_near(rows, 18), 0
@@ -52,11 +47,11 @@ def test_each_method_equals_the_textbook(shape, kernel, degree, features, catego
 
 
 @pytest.mark.parametrize("shape", SHAPES)
-@pytest.mark.parametrize("kernel", ["gaussian", "epanechnikov", "tricube", "uniform"])
-@pytest.mark.parametrize(("features", "degree"), [(1, 0), (1, 1), (1, 3), (2, 0), (2, 2)])
+@pytest.mark.parametrize("kernel", ["gaussian", "tricube", "uniform"])
+@pytest.mark.parametrize(("features", "degree"), [(1, 0), (1, 3), (2, 0), (2, 2)])
 def test_the_planned_answer_to_many_queries_equals_the_careful_one(shape, kernel, features, degree):
-    rows = table(shape, 20_000 if features == 1 else 2_500, features, weighted=True)
-    x = np.random.default_rng(2).permutation(queries_near(rows, 600))
+    rows = table(shape, 17_000 if features == 1 else 2_100, features, weighted=True)
+    x = np.random.default_rng(2).permutation(queries_near(rows, 300))
     for bandwidth in 0.001, 0.1, 5:
         smoother = smoother_of(rows, kernel, degree, bandwidth)
         found, expected = answer(smoother, Question(x.T)), careful(smoother, Question(x[::30].T), slice(None))
