@@ -70,7 +70,8 @@ export function curl(call) {
     `curl ${call.method === "PUT" ? "-X PUT " : ""}${quoted(address(call))}`,
     key && '-H "Authorization: Bearer $KEY"',
     call.accept && `-H 'Accept: ${call.accept}'`,
-    call.json && `-H 'Content-Type: application/json' -d ${quoted(JSON.stringify(call.json))}`,
+    call.json && "-H 'Content-Type: application/json'",
+    call.json && `-d ${quoted(JSON.stringify(call.json, null, 1).replace(/\n */g, " "))}`,
     call.file && `--data-binary ${quoted(`@${call.file.name}`)}`,
     call.save && `-o ${quoted(call.save)}`,
   ]

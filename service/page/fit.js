@@ -4,7 +4,7 @@ import { curl, json, send } from "./api.js";
 import { $, element, reporting, setOptions, showCurl } from "./dom.js";
 
 const SMOOTHING_KERNELS = ["gaussian", "epanechnikov", "tricube", "biweight", "triangular", "uniform"];
-const RIDGE_KERNELS = ["gaussian", "matern12", "matern32", "matern52", "linear", "polynomial"];
+const RIDGE_KERNELS = ["gaussian", "matern12", "matern32", "matern52", "laplacian", "linear", "polynomial"];
 
 let dataset = null;
 
@@ -14,6 +14,15 @@ function listFeatures() {
     element("label", {}, element("input", { type: "checkbox", value: name, checked: missing < dataset.rows }), name),
   );
   $("#features").replaceChildren(...choices);
+}
+
+function listColumns() {
+  const role = { forward: "In the order of", group: "Grouped by" }[$("#scheme").value];
+  const names = dataset.columns.map(({ name }) => name);
+  const choices = !role ? [] : $("#scheme").value === "forward" ? ["", ...names] : names;
+  $("#column-label").hidden = !role;
+  $("#column-label span").textContent = role ?? "";
+  setOptions($("#column"), choices, null, (name) => name || "the rows");
 }
 
 export function offerFit(read, fileName) {
@@ -26,19 +35,22 @@ export function offerFit(read, fileName) {
   $("#name").value = stem.replace(/^[_.-]+|-+$/g, "").slice(0, 100) || "model";
   $("#state").textContent = $("#fit [role=alert]").textContent = "";
   listFeatures();
+  listColumns();
 }
 
 function request() {
-  const [kind, kernel, bandwidth, scheme] = ["#kind", "#kernel", "#bandwidth", "#scheme"].map((id) => $(id).value);
+  const [kind, kernel, bandwidth] = ["#kind", "#kernel", "#bandwidth"].map((id) => $(id).value);
+  const [scheme, column] = [$("#scheme").value, $("#column").value];
   const features = [...document.querySelectorAll("#features :checked")].map((box) => box.value);
   if (!features.length) throw new Error("Choose at least one feature.");
   return {
     model: $("#name").value,
     data: dataset.id,
     target: $("#target").value,
-    features,
+    // Unless it is given the features, the service leaves out ids, and says so.
+    ...(($("#features input:not(:checked)") || column) && { features }),
     ...(kind && { estimator: { kind, kernel, ...(bandwidth && { bandwidth: Number(bandwidth) }) } }),
-    ...(scheme && { cv: { scheme } }),
+    ...(scheme && { cv: { scheme, ...(column && { column }) } }),
   };
 }
 
@@ -50,6 +62,7 @@ function showRunning(running) {
 
 export function setUpFit(onModel) {
   $("#target").onchange = listFeatures;
+  $("#scheme").onchange = listColumns;
   $("#kind").onchange = ({ target: { value: kind } }) => {
     for (const setting of document.querySelectorAll(".setting")) setting.hidden = !kind;
     setOptions($("#kernel"), kind.startsWith("kernel_") ? RIDGE_KERNELS : SMOOTHING_KERNELS, $("#kernel").value);

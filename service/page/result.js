@@ -21,9 +21,10 @@ const showPlot = reporting("#result", async () => {
   const overtaken = plotTurn();
   for (const tab of $("#views").children) tab.ariaPressed = tab.textContent === view;
   $("#compare-label").hidden = view !== "Fit" || $("#compare").length < 2;
+  $("#band-label").hidden = view !== "Fit" || shown.estimator.kind === "kernel_logistic";
   $("#pair").hidden = view !== "Surface" || shown.features.length < 3;
   const [name, query] = {
-    Fit: ["fit", { compare: $("#compare").value }],
+    Fit: ["fit", { compare: $("#compare").value, interval: $("#band").value }],
     Surface: ["fit", { surface: [$("#across").value, $("#up").value] }],
     "Cross-validation": ["cv", {}],
     Residuals: ["residuals", {}],
@@ -42,16 +43,16 @@ const showPlot = reporting("#result", async () => {
 const showCandidates = reporting("#result", async () => {
   const subject = shown;
   if (!$("#candidates").open || !subject.cv) return;
-  const { candidates, chosen, metric } = await json({ path: path("cv") });
+  const { candidates, chosen, metric, comparison } = await json({ path: path("cv") });
   if (subject !== shown) return;
   const best = candidates.filter(({ error }) => error != null).sort((a, b) => a.error - b.error);
-  const listed = [...new Set([candidates[chosen], ...best])].slice(0, MOST_CANDIDATES);
+  const listed = [...new Set([candidates[chosen], ...(comparison?.slice(1) ?? []), ...best])].slice(0, MOST_CANDIDATES);
   const rows = listed.map(({ settings, error, standard_error }) => [
     kindOf(settings), kernelOf(settings), bandwidthOf(settings), figure(settings.ridge), figure(error), figure(standard_error),
   ]);
   const headings = ["Estimator", "Kernel", "Bandwidth", "Ridge", metric === "mse" ? "MSE" : "Log-loss", "Standard error"];
   const ranking = table(headings, rows, 0);
-  ranking.createCaption().textContent = `The best ${listed.length} of ${candidates.length} tried. The first was chosen.`;
+  ranking.createCaption().textContent = `The choice, ${comparison ? "the best of each other kind, " : ""}then the next best.`;
   $("#candidates div").replaceChildren(ranking);
 });
 
@@ -123,7 +124,7 @@ async function download() {
 }
 
 export function setUpResult() {
-  for (const id of ["#compare", "#across", "#up"]) $(id).onchange = showPlot;
+  for (const id of ["#compare", "#band", "#across", "#up"]) $(id).onchange = showPlot;
   $("#candidates").ontoggle = showCandidates;
   $("#predict-form").onsubmit = reporting("#predict", download);
 }

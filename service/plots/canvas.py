@@ -88,7 +88,7 @@ def written(text: str, most: int = 48) -> str:
 
 
 def figure(value: float) -> str:
-    return f"{value:,.0f}" if 1000 <= abs(value) < 1e6 else re.sub(r"e\+?(-?)0?", r"e\1", f"{value:.3g}")
+    return f"{value:.0f}" if 1000 <= abs(value) < 1e6 else re.sub(r"e\+?(-?)0?", r"e\1", f"{value:.3g}")
 
 
 def describe(settings: Settings) -> list[str]:
@@ -145,7 +145,7 @@ def room(count: int) -> int:
 
 
 def starts_row(axes: Axes) -> bool:
-    return axes.get_position().x0 < 0.2
+    return bool(axes.get_position().x0 < 0.2)
 
 
 def colour_bar(axes: Axes, shown: ScalarMappable, label: str, extend: Literal["neither", "max"] = "neither") -> Axis:

@@ -41,7 +41,7 @@ def _notes(report: CvReport, several: bool) -> list[str]:
     scheme = _SCHEMES.get(report.scheme, f"{report.summary.folds} folds ({report.scheme})")
     margin = f" ± {canvas.figure(chosen.standard_error)}" if chosen.standard_error else ""
     best = f"Best {METRICS[report.metric].lower()}: {chosen.error:.4g}{margin}."
-    others = " Each panel takes the other settings at their best." * several
+    others = " Other settings are at their best." * several
     return [" · ".join(canvas.describe(chosen.settings)), f"{scheme}, {len(report.candidates):,} tried. {best}{others}"]
 
 
@@ -63,7 +63,7 @@ def draw_cv(title: str, report: CvReport, options: CvOptions) -> Figure:
     if len(pair) == 2:
         panels.append(lambda axes, room: errors.heat_map(axes, scores, pair[0], pair[1], room))
 
-    notes = _notes(report, len(distinct) > 1)
+    notes = _notes(report, len(distinct) > max(1, len(options.setting)))
     if len(panels) > MAX_PANELS:
         notes.append(f"These are {MAX_PANELS} panels of {len(panels)}: choose another with “setting”.")
     figure, grid = canvas.panels(

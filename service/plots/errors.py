@@ -112,7 +112,7 @@ def ranking(axes: Axes, scores: Scores, setting: Tuned) -> None:
 
 def _edges(setting: Tuned, centres: Array) -> Array:
     if setting.levels:
-        return np.arange(len(centres) + 1) - 0.5
+        return np.arange(-0.5, len(centres), dtype=np.float64)
     logs = np.log(centres)
     return np.asarray(np.exp(np.convolve(np.pad(logs, 1, "reflect", reflect_type="odd"), [0.5, 0.5], "valid")))
 

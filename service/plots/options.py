@@ -23,8 +23,9 @@ class FitOptions(BaseModel):
         max_length=MAX_COMPARED,
         description="A model to lay over this one: a version number, an `@alias` or a whole reference.",
     )
-    interval: Literal["confidence", "prediction", "none"] = Field(
-        default="confidence", description="What the band bounds: the curve, or a new observation."
+    interval: Literal["confidence", "prediction", "none"] | None = Field(
+        default=None,
+        description="What the band bounds: the curve, or a new observation. By default the curve, unless that is slow.",
     )
     level: float = Field(default=0.95, gt=0, lt=1, description="The share of cases that the band should cover.")
 

@@ -22,7 +22,7 @@ def _binned(fitted: Array, observed: Array) -> tuple[Array, Array]:
 def draw_residuals(title: str, model: Model) -> Figure:
     drawn, unanswered = [], 0
     for rows in filter(None, (model.training, model.testing)):
-        kept = sample(len(rows.y), canvas.affordable([model], len(rows.y), 150, times=2))
+        kept = sample(len(rows.y), canvas.affordable([model], len(rows.y), 100, times=2))
         fitted = model.predict_matrix(rows.x[kept]).predictions
         answered = np.isfinite(fitted)
         drawn.append((fitted[answered], rows.y[kept][answered]))

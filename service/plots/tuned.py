@@ -76,7 +76,7 @@ def _bandwidths(settings: list[Settings], features: list[str]) -> dict[str, Tune
 
 def tuned_settings(settings: list[Settings], features: list[str]) -> dict[str, Tuned]:
     """By the name that asks for each. `gamma` repeats `bandwidth` in other terms."""
-    numbers = {
+    numbers: dict[str, list[float | None]] = {
         "ridge": [each.ridge for each in settings],
         "steps": [each.descent.steps if each.descent else None for each in settings],
         "gamma": [each.gamma for each in settings],

@@ -61,7 +61,9 @@ def _plain(name: str, values: pl.Series, reading: Reading) -> pl.Series:
 def _columns(frame: pl.DataFrame, names: list[str], reading: Reading) -> Table:
     columns = {name: frame[name].alias("") for name in names}
     # Rows share the bytes of a repeated text, until something works on them.
-    texts = (values for values in columns.values() if values.dtype == pl.String)
+    texts = (
+        values.cast(pl.String) for values in columns.values() if values.dtype in (pl.String, pl.Categorical, pl.Enum)
+    )
     reading.require_bytes(sum(int(text.str.len_bytes().cast(pl.Int64).sum()) for text in texts))
     return {name: to_column(_plain(name, values, reading)) for name, values in columns.items()}
 

@@ -131,6 +131,13 @@ def test_a_columnar_file_is_refused_before_it_expands(kind, frame, monkeypatch):
         read(body, max_rows=10**6, max_bytes=1_000_000)
 
 
+@pytest.mark.parametrize("kind", WRITERS)
+def test_a_label_counts_once_for_each_row(kind):
+    body = saved(pl.DataFrame({"a": pl.Series(["x" * 10_000] * 200, dtype=pl.Categorical)}), kind)
+    with pytest.raises(BudgetError, match="expand"):
+        read(body, max_bytes=1_000_000)
+
+
 @pytest.mark.parametrize("kind", [*WRITERS, "xlsx"])
 @pytest.mark.parametrize("share", [0.1, 0.5, 0.9])
 def test_a_truncated_file_is_refused(kind, share):

@@ -83,8 +83,11 @@ def test_from_a_file_to_predictions(page, server, client):
     assert [float(row["upper"]) for row in rows] == expected["upper"]
     assert page.locator("main img").count() == 1
 
+    page.locator("#scheme").select_option("forward")
+    page.get_by_label("In the order of").select_option(MARKUP)
     fit(page)
     expect(page.locator("#result-title")).to_contain_text("page-test@2")
+    expect(page.locator("#summary")).to_contain_text("forward")
     page.get_by_role("button", name="Open 1").click()
     expect(page.locator("#result-title")).to_contain_text("page-test@1")
     page.get_by_role("button", name="Move alias").click()

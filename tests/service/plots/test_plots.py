@@ -133,6 +133,14 @@ def test_of_many_features_those_that_matter_are_drawn():
     assert [axes.get_xlabel() for axes in draw_fit({"m": model}, FitOptions()).axes][7:] == ["x", "z"]
 
 
+def test_a_slow_band_is_drawn_only_when_asked_for(monkeypatch):
+    model = fit(table(), FitSpec(target="y", features=["x"], estimator=NadarayaWatson())).model
+    monkeypatch.setattr(type(model), "interval_seconds", lambda _: 30.0)
+    unasked, asked = (draw_fit({"m": model}, FitOptions(interval=kind)) for kind in (None, "confidence"))
+    assert "interval=confidence" in unasked.texts[1].get_text()
+    assert (len(unasked.axes[0].collections), len(asked.axes[0].collections)) == (0, 1)
+
+
 def test_a_large_table_makes_no_larger_picture():
     x = np.random.default_rng(0).uniform(size=200_000)
     model = fit({"x": x, "y": x**2}, FitSpec(target="y", estimator=NadarayaWatson(bandwidth=0.1))).model
