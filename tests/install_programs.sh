@@ -2,7 +2,7 @@
 # Installs the programs that the tests drive, unless they are on hand.
 set -euo pipefail
 cd "$(dirname "$0")/.."
-prefix=$PWD/.tools/programs
+prefix=$(pwd -P)/.tools/programs
 
 need() {
     command -v "$1" >/dev/null && return

@@ -17,14 +17,13 @@ from pydantic import TypeAdapter
 
 from kernelwright.core.errors import InputError
 from kernelwright.core.fitting import fit
-from kernelwright.core.model import Model
 from kernelwright.core.report import CvReport, FitReport
-from kernelwright.core.runtime import Cluster, serial_blas, using
+from kernelwright.core.runtime import Cluster, Result, serial_blas, using
 from kernelwright.core.spec import FitSpec, KernelRidge, NadarayaWatson
 from kernelwright.service.errors import Failure, ServiceError, Unavailable, failure_of
 from kernelwright.service.jobs.orders import Order, Outcome, fit_runtime
 from kernelwright.service.settings import Settings, variable
-from kernelwright.service.store.blobs import Blob, Blobs
+from kernelwright.service.store.blobs import Blobs
 from kernelwright.service.store.job import Product
 from kernelwright.service.store.model_files import SIGNATURE, put_model, signature_of
 from kernelwright.service.store.storage import open_storage
@@ -34,7 +33,6 @@ log = logging.getLogger("kernelwright.worker")
 
 _REPORT, _CV = TypeAdapter(FitReport), TypeAdapter(CvReport)
 _PROGRESS_EVERY = 0.1
-_STORE_EVERY = 1.0
 
 
 def _throttled(send: Callable[[float], None]) -> Callable[[float], None]:
@@ -63,25 +61,24 @@ def latest_share(parent: Connection, threads: int) -> Callable[[], int]:
     return share
 
 
-def _keep(blobs: Blobs, key: str, model: Model, worked: float) -> Blob:
-    """Storage that is away is waited for as long as fitting again would take."""
-    deadline = time.monotonic() + worked
-    while time.monotonic() + _STORE_EVERY < deadline:
+def _patiently(use: Callable[..., Result], blobs: Blobs, *arguments: object) -> Result:
+    """Waiting here also keeps a short outage from failing the whole queue, one fit after another."""
+    deadline = time.monotonic() + blobs.storage.patience
+    while time.monotonic() < deadline:
         with suppress(Unavailable):
-            return put_model(blobs, key, model)
-        time.sleep(_STORE_EVERY)
-    return put_model(blobs, key, model)
+            return use(blobs, *arguments)
+        time.sleep(1)
+    return use(blobs, *arguments)
 
 
 def _produce(order: Order, blobs: Blobs) -> Product:
-    started = time.monotonic()
-    tables = {role: get_table(blobs, blob, f"the {role} table") for role, blob in order.job.tables.items()}
+    tables = {role: _patiently(get_table, blobs, at, f"the {role} table") for role, at in order.job.tables.items()}
     fitted = fit(tables["data"], order.job.spec, test=tables.get("test"), holdout=tables.get("holdout"))
     return Product(
         report=_REPORT.dump_json(fitted.report, exclude_defaults=True).decode(),
         cv=_CV.dump_json(fitted.cv, exclude_defaults=True) if fitted.cv else None,
         signature=SIGNATURE.dump_json(signature_of(fitted.model), exclude_defaults=True).decode(),
-        blob=_keep(blobs, order.model_key, fitted.model, time.monotonic() - started) if order.model_key else None,
+        blob=_patiently(put_model, blobs, order.model_key, fitted.model) if order.model_key else None,
     )
 
 

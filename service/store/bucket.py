@@ -14,6 +14,8 @@ from kernelwright.service.store.storage import Storage, Write, reaching
 
 
 class Bucket(Storage):
+    patience = 120.0
+
     def __init__(self, url: str) -> None:
         try:
             self._store = S3Store.from_url(
@@ -26,8 +28,9 @@ class Bucket(Storage):
         except BaseError as error:
             raise CannotStart(f"{variable('storage_url')} cannot be used: {str(error).splitlines()[0]}") from error
 
-    def check_room(self) -> None:
-        """A bucket does not fill."""
+    def check(self) -> None:
+        with reaching("stored", "A file", BaseError), suppress(FileNotFoundError):
+            self._store.head("absent")
 
     @contextmanager
     def writer(self, key: str) -> Iterator[Write]:

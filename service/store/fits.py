@@ -89,7 +89,7 @@ class Fits:
         self, model: str | None, spec: FitSpec, tables: Mapping[Role, Table | Blob], retry: Retry | None = None
     ) -> str:
         """Queue a fit durably, and give its id. A `Blob` among the tables is a dataset's."""
-        self.blobs.storage.check_room()
+        self.blobs.storage.check()
         sources: dict[Role, Blob | Inline] = {}
         large: dict[Role, Table] = {}
         for role, table in tables.items():

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from typing import Any
 
 import psycopg
+from psycopg.abc import RV, PQGen
 from psycopg.conninfo import conninfo_to_dict
 from sqlalchemy import Connection, create_engine, exc
 
@@ -23,9 +24,21 @@ _PATIENCE = {"connect_timeout": 2, "tcp_user_timeout": 3000, "keepalives_idle": 
 # A replica that freezes in its turn is cut off before the others give up waiting for it.
 _TURN = f"""
     SET LOCAL idle_in_transaction_session_timeout = '5s';
-    SET LOCAL lock_timeout = '10s';
+    SET LOCAL lock_timeout = '7s';
     SELECT pg_advisory_xact_lock({_WRITERS})
 """
+_ANSWER_TIME = 8.0
+
+
+class _Impatient(psycopg.Connection[Any]):
+    """libpq waits for ever on a server that is frozen, since its host still answers."""
+
+    def wait(self, gen: PQGen[RV], interval: float = 0.1, timeout: float | None = None) -> RV:
+        try:
+            return super().wait(gen, interval, timeout or _ANSWER_TIME)
+        except psycopg.errors._WaitTimeout:
+            self.close()
+            raise psycopg.OperationalError("The server did not answer in time.") from None
 
 
 class Postgres(Database):
@@ -36,7 +49,7 @@ class Postgres(Database):
             raise CannotStart(f"{variable('database_url')} must read postgresql://user:password@host/name.") from None
         engine = create_engine(
             "postgresql+psycopg://",
-            connect_args=options,
+            creator=lambda: _Impatient.connect(**options),
             isolation_level="READ COMMITTED",  # So that a writer sees what was committed while it waited.
             pool_pre_ping=True,
             pool_timeout=3,

@@ -23,6 +23,9 @@ _FULL = "The disk is full, so nothing can be stored. Delete models or datasets, 
 class Storage(ABC):
     """Each method raises `Unavailable` when the storage fails it."""
 
+    patience = 0.0
+    """Seconds for which an accepted fit should wait out such a failure."""
+
     @abstractmethod
     def writer(self, key: str) -> AbstractContextManager[Write]:
         """The file appears whole, and is durable, when the block ends."""
@@ -36,8 +39,8 @@ class Storage(ABC):
         """Whether or not the file exists."""
 
     @abstractmethod
-    def check_room(self) -> None:
-        """Refuse work whose files are known not to fit."""
+    def check(self) -> None:
+        """Find out now, and cheaply, if a file could not be stored."""
 
     def write(self, key: str, content: bytes) -> None:
         with self.writer(key) as write:
@@ -76,7 +79,7 @@ class Folder(Storage):
         self._root = root.resolve()
         make_folder(self._root)
 
-    def check_room(self, size: int = 0) -> None:
+    def check(self, size: int = 0) -> None:
         """Some room is kept back, so that the catalogue can still record a failure or a deletion."""
         with reaching("stored", "A file"):
             disk = shutil.disk_usage(self._root)
@@ -88,7 +91,7 @@ class Folder(Storage):
         path, part = self._root / key, self._root / f"{key}.part"
 
         def write(chunk: bytes | memoryview) -> None:
-            self.check_room(len(chunk))
+            self.check(len(chunk))
             file.write(chunk)
             if len(chunk) >= MIB and hasattr(os, "posix_fadvise"):
                 # Linux starts the disk on these pages now, and they stay cached, since they are still dirty.

@@ -43,11 +43,11 @@ def eventually(condition, seconds=60, errors=()):
 
 def quiet_ports(count):
     """Below those that the system hands out, so that nothing takes one while its server is stopped."""
-    ports = set()
+    ports, chance = set(), random.SystemRandom()
     while len(ports) < count:
         with (
             suppress(OSError),
-            socket.create_server(("127.0.0.1", random.SystemRandom().randrange(11_000, 32_000))) as probe,
+            socket.create_server(("127.0.0.1", chance.randrange(11_000, 32_000))) as probe,
         ):
             ports.add(probe.getsockname()[1])
     return list(ports)
@@ -60,7 +60,7 @@ class Program:
     stop_signal = signal.SIGKILL
 
     def __enter__(self):
-        self.folder = Path(tempfile.mkdtemp(prefix="kernelwright-", dir="/tmp"))  # Where any user can get to.
+        self.folder = Path(tempfile.mkdtemp(prefix="kw-", dir="/tmp"))  # Where any user can get to.
         try:
             self.prepare()
             self.start()
@@ -101,12 +101,18 @@ class Postgres(Program):
             self.user = {"user": 65534, "group": 65534, "extra_groups": []}
             os.chown(self.folder, 65534, 65534)
             if self.bin.is_relative_to(INSTALLED.resolve()):
-                others = shutil.ignore_patterns("weed", "docker-*", "include", "*.a", "terminfo", "man")
-                shutil.copytree(INSTALLED, self.folder / "programs", symlinks=True, ignore=others)
-                subprocess.run(["chmod", "-R", "a+rX", self.folder / "programs"], check=True)
-                self.bin = self.folder / "programs/bin"
+                self._relocate()
         initdb = [self.bin / "initdb", "-D", "data", "-U", "tests", "-A", "trust", "-E", "UTF8", "--no-locale", "-N"]
         subprocess.run(initdb, cwd=self.folder, check=True, stdout=subprocess.DEVNULL, **self.user)
+
+    def _relocate(self):
+        """Conda writes a program's folder into it. This copy's is shorter, and is padded with slashes."""
+        others = shutil.ignore_patterns("weed", "docker-*", "include", "*.a", "terminfo", "man")
+        shutil.copytree(INSTALLED, self.folder, symlinks=True, ignore=others, dirs_exist_ok=True)
+        subprocess.run(["chown", "-hR", "65534:65534", self.folder], check=True)
+        self.bin, old = self.folder / "bin", bytes(INSTALLED.resolve())
+        for file in self.bin / "initdb", self.bin / "postgres":
+            file.write_bytes(file.read_bytes().replace(old, bytes(self.folder).ljust(len(old), b"/")))
 
     def start(self):
         command = [self.bin / "postgres", "-D", "data", "-h", "127.0.0.1", "-p", str(self.port), "-k", ""]
