@@ -26,12 +26,12 @@ _ROW = {"type": "object", "additionalProperties": _CELL}
 _COLUMNS = {"type": "object", "additionalProperties": _CELLS, "minProperties": 1, "description": "Columns."}
 _ROWS = {"type": "array", "items": _ROW, "minItems": 1, "description": "Rows."}
 _DATASET = {"type": "string", "description": "A dataset's id."}
-_MATRIX = {"type": "array", "items": _CELLS, "minItems": 1}
+_MATRIX = {"type": "array", "items": {"anyOf": [_CELLS, *_CELL["anyOf"]]}, "minItems": 1}
 
 # `requests.parse_json` keeps these as text, and hands them over through the validation's context.
 _Bulk = Annotated[Raw, PlainValidator(_text_of_table)]
 TableText = Annotated[_Bulk, WithJsonSchema({"anyOf": [_COLUMNS, _ROWS, _DATASET]})]
-MatrixText = Annotated[_Bulk, WithJsonSchema({"anyOf": [_MATRIX, _CELLS]})]
+MatrixText = Annotated[_Bulk, WithJsonSchema(_MATRIX)]
 ColumnText = Annotated[_Bulk, WithJsonSchema(_CELLS)]
 ModelName = Annotated[str, AfterValidator(model_name), WithJsonSchema({"type": "string", "pattern": f"^{NAME}$"})]
 

@@ -92,5 +92,7 @@ class Server:
             os.killpg(self.process.pid, signal.SIGKILL)
         self.process.wait()
         self._last_log = self.log
+        for fault in (line for line in self._last_log.splitlines() if '"traceback":' in line):
+            print(fault.replace("\\n", "\n"), file=sys.stderr)  # A failing test's report then shows the cause.
         self._log_path.unlink()
         self.process = self._log_path = None

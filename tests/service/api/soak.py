@@ -126,7 +126,7 @@ class Soak:
             found = ok(self.client.post(f"/v1/models/soak@{version}/predict", json={"X": [1]}))
             assert round(found["predictions"][0], 6) == self.levels[version]
         assert self.client.get("/v1/models/never").status_code == 404
-        assert "traceback" not in self.server.log
+        assert "traceback" not in self.server.log, self.server.log
         (early_memory, early_files), (late_memory, late_files) = (
             [min(series) for series in zip(*part, strict=True)] for part in (usage[2:5], usage[-3:])
         )
