@@ -2,7 +2,7 @@
 PYTHON ?= python3
 UV := .tools/bin/uv
 BIN := .venv/bin
-INSTALL := $(UV) pip install --quiet --python .venv --constraints requirements.lock --editable .
+INSTALL := $(UV) pip install --quiet --compile-bytecode --python .venv --constraints requirements.lock --editable .
 
 .PHONY: run test lint bench openapi lock
 

@@ -1,9 +1,4 @@
-"""The comparison of kinds, local linear, Matérn and logistic, each beside its peer."""
-
-import shutil
-import subprocess
-import tempfile
-from pathlib import Path
+"""The comparison of kinds, Matérn and logistic, each beside its peer."""
 
 import numpy as np
 from scipy.special import expit
@@ -19,16 +14,7 @@ from sklearn.pipeline import make_pipeline
 
 from benchmarks import peers, real_tables, shapes
 from benchmarks.harness import Result, columns, timed
-from benchmarks.headline import fitted_ridge, tuned_smoother
-
-KERNSMOOTH = """
-library(KernSmooth)
-folder <- commandArgs(TRUE)[1]
-x <- readBin(file.path(folder, "x"), "double", 1e7); y <- readBin(file.path(folder, "y"), "double", 1e7)
-seconds <- numeric(3)
-for (run in 1:3) seconds[run] <- system.time(fit <- locpoly(x, y, degree = 1, bandwidth = dpill(x, y)))[["elapsed"]]
-writeBin(c(median(seconds), fit$y), file.path(folder, "answer"))
-"""
+from benchmarks.ridge import fitted_ridge
 
 
 def no_estimator(service):
@@ -57,36 +43,6 @@ def _compared(service, name, seed):
     models.append(GridSearchCV(KernelRidge(kernel="rbf"), grid, scoring="neg_mean_squared_error").fit(x, y))
     best = min(np.mean((model.predict(queries) - truth) ** 2) for model in models)
     return seconds, peer_seconds, result["test"]["rmse"] / best**0.5
-
-
-def local_linear_million(service):
-    if not shutil.which("Rscript"):
-        raise SystemExit("This benchmark needs R with KernSmooth: on Debian, install r-cran-kernsmooth.")
-    x, y = shapes.wave(1_000_000)
-    yield _against_r(service, "wave", x, y, shapes.wave_curve)
-    x, y, *_ = shapes.sample("uniform", 1_000_000, 1)
-    yield _against_r(service, "uniform", x, y, lambda grid: shapes.curve(grid[:, None]))
-
-
-def _against_r(service, name, x, y, curve):
-    grid = np.linspace(x.min(), x.max(), 401)
-    fit = service.fit(service.store(columns(x, y)), estimator={"kind": "local_polynomial"})
-    predict = service.predict({"x0": grid})
-    seconds, (_, reply) = timed(lambda: (fit(), predict()), most=3, patience=5)
-    with tempfile.TemporaryDirectory() as folder:
-        x.tofile(Path(folder, "x"))
-        y.tofile(Path(folder, "y"))
-        subprocess.run(["Rscript", "-e", KERNSMOOTH, folder], check=True, capture_output=True)
-        peer_seconds, *expected = np.fromfile(Path(folder, "answer"))
-    ours, theirs = (np.sqrt(np.mean((fitted - curve(grid)) ** 2)) for fitted in (reply["predictions"], expected))
-    work = f"Local linear, `auto`, a stored 1,000,000 x 1 and 401 predictions, {name}"
-    answer = f"error from the true curve {ours / theirs - 1:+.1%}"
-    return Result(work, "R `dpill` and `locpoly`", seconds, peer_seconds, 2, answer, ours <= 1.1 * theirs)
-
-
-def local_linear(service):
-    for name, rows, features in ("uniform", 100, 1), ("clustered", 1_000, 1), ("normal", 500, 3):
-        yield tuned_smoother(service, name, *peers.table(name, rows, features)[:2], degree=1, target=2)
 
 
 class _MaternRidge:
@@ -138,4 +94,4 @@ def _classified(service, x, y, queries, truth, centres, tuned):
     return Result(work, "scikit-learn on the kernel's features", seconds, peer_seconds, 2, answer, excess < 0.01)
 
 
-CASES = [no_estimator, local_linear_million, local_linear, matern, logistic]
+CASES = [no_estimator, matern, logistic]

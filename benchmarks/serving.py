@@ -14,7 +14,7 @@ import joblib
 from sklearn.kernel_ridge import KernelRidge
 
 from benchmarks import shapes
-from benchmarks.harness import Result, Service, columns, duration, gap, timed
+from benchmarks.harness import Result, Service, columns, duration, gap
 from tests.service.running import Server, free_port
 
 KEY, SECONDS = "benchmark", 4
@@ -92,10 +92,4 @@ def one_row(_):
             yield result("The same, during a large fit (the peer idle)", *_load(url, body, folder))
 
 
-def fixed_cost(service):
-    estimator = {"kind": "nadaraya_watson", "bandwidth": 1}
-    seconds, _ = timed(service.fit({"x": [0, 1, 2], "y": [1, 3, 2]}, estimator=estimator), most=101)
-    yield Result("Fit and store three rows: the fixed cost", "", seconds)
-
-
-CASES = [one_row, fixed_cost]
+CASES = [one_row]

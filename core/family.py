@@ -34,13 +34,16 @@ class Curve(Protocol):
 
 @runtime_checkable
 class RegressionCurve(Curve, Protocol):
-    """A curve with intervals. Both methods are called once, at the first request for one, so a fit pays nothing."""
+    """A curve with intervals. They are prepared at the first request for one, so a fit pays nothing."""
 
     def residuals(self) -> Rows:
         """Training rows, or a sample of many, with y replaced by a residual whose variance is the noise's."""
 
     def band(self, noise: Variance) -> Band:
         """The error of the curve: the noise carried through the smoother, and its bias."""
+
+    def band_seconds(self) -> float:
+        """Roughly how long `residuals` and `band` take together on one thread."""
 
 
 @dataclass(frozen=True)

@@ -55,6 +55,10 @@ class Model:
         """Roughly how long a plain prediction takes on one thread."""
         return self.curve.seconds(rows)
 
+    def interval_seconds(self) -> float:
+        """Roughly how long the first interval takes. A classifier has none."""
+        return self.curve.band_seconds() if isinstance(self.curve, RegressionCurve) else np.inf
+
     def encode(self, table: TableLike, role: str = "data") -> Array:
         columns = read_columns(table, [feature.name for feature in self.features], role)
         x = np.empty((len(columns[0]), len(columns)))

@@ -56,15 +56,17 @@ def _in_bins(space: Space, scorer: Scorer) -> Found | None:
     sites, (low, high) = scorer.sites, space.bounds[:, 0]
     floor = noise_floor(sites) * (1.01 + 3 / np.sqrt(len(sites)))
     coarsest = int(np.clip(2 ** int(np.log2(len(sites) / 3)), 512, 4096))
-    for count in (coarsest * 8**finer for finer in range(3)):
+    for finer, count in enumerate([coarsest, 8 * coarsest, 64 * coarsest]):
         finest = np.log(1.5 * (sites.x[0, -1] - sites.x[0, 0]) / count / space.rows.scales[0])
         if finest > high - 3 or count > min(4 * len(sites), _MOST_BINS):
             continue
-        errors = _binned_errors(space, Bins(sites, count), max(finest, low), high)
+        with stage(finer / 3, (finer + 0.5) / 3):
+            errors = _binned_errors(space, Bins(sites, count), max(finest, low), high)
         best = min(errors, key=errors.__getitem__)
         if best < finest + 0.6 or not errors[best] <= floor:
             continue
-        score = scorer.score(space.at(best))
+        with stage((finer + 0.5) / 3, (finer + 1) / 3):
+            score = scorer.score(space.at(best))
         if abs(score.error - errors[best]) <= 0.005 * score.error or not scorer.whole:
             rough, settings = np.array(list(errors.values())), [settings_of(space.at(point)) for point in errors]
             no_folds, unanswered = np.empty((len(rough), 0)), np.zeros(len(rough), dtype=np.intp)

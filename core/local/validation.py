@@ -24,7 +24,7 @@ _MANY_PAIRS = 100_000
 """From here weights are rounded to single precision, which moves a pooled error by about 1e-8 of itself."""
 _WORTH_THREADS = 1e-3
 """Shorter scores are mostly Python, which threads cannot share."""
-_LONG_SCORE = 0.3
+_LONG_SCORE = 0.12
 
 
 def settings_of(smoothing: Smoothing) -> Settings:

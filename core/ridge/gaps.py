@@ -49,7 +49,7 @@ def _patched(rows: Rows, fit: Expansion, missing: Expansion, allowed: float) -> 
             return replace(fit, centres=centres, coefficients=np.concatenate(coefficients))
         places, values = np.vstack([places, probes]), np.append(values, missed)
         factor = pivoted_cholesky(fit.space.kernel, fit.space.points(places), ROUNDING, len(places))
-        theta = np.linalg.lstsq(factor.features, values)[0]
+        theta = np.asarray(np.linalg.lstsq(factor.features, values)[0], np.float64)
         patch = Expansion(fit.space, places[factor.pivots], factor.coefficients(theta), 0)
     return None
 

@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from kernelwright.core.arrays import Array
 from kernelwright.core.errors import BudgetError
 from kernelwright.core.family import Task
 from kernelwright.core.folds import Folds
@@ -169,7 +170,7 @@ def _scan_folds(task: Task, spec: Penalised, free: list[Space], price: Price, se
 
 
 def _scanned(line: Line, rough: _Trials) -> Array:
-    """The errors from wide to narrow. The narrowest, which cost most, are left once the error climbs far and steadily."""
+    """The errors from wide to narrow. The narrowest cost most, and are left once the error climbs steadily."""
     grid, errors = line.grid(), list[float]()
     while len(errors) < len(grid):
         if errors and errors[-3] < errors[-2] < errors[-1] > _HOPELESS * min(errors):

@@ -74,6 +74,9 @@ class Runner:
         except Unavailable as error:
             log.warning("%s", error)
             self._stopping.wait(_PAUSE)
+        except WorkerDied as death:
+            log.warning("A worker process died as it started (%s).", death)
+            self._stopping.wait(_PAUSE)
         except Exception:
             log.exception("The runner of fits met a fault")
             self._stopping.wait(_PAUSE)

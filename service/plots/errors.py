@@ -121,7 +121,7 @@ def heat_map(axes: Axes, scores: Scores, across: Tuned, up: Tuned, room: int) ->
     """A cell for each pair of values; a dot for each candidate, where they form no grid."""
     x, y = across.placed, up.placed
     (columns, column), (rows, row) = (np.unique(values, return_inverse=True) for values in (x, y))
-    errors = np.maximum(scores.errors, 1e-300)
+    errors = np.maximum(scores.errors, 1e-250)
     least = errors.min()
     most = max(min(np.quantile(errors, 0.9), 5 * least), 1.001 * least)
     colours: dict[str, Any] = {

@@ -28,6 +28,8 @@ from kernelwright.service.plots.slices import (
 from kernelwright.service.plots.surface import draw_surface
 
 _BAND_SECONDS = 0.4
+_CALENDAR = (-719_162, 2_932_896)
+"""The days of the years 1 to 9999. Matplotlib refuses a margin beyond them."""
 
 
 def _influential(model: Model) -> list[int]:
@@ -107,7 +109,7 @@ def _interval(model: Model, options: FitOptions) -> tuple[Interval | None, list[
     """The band to draw, or the reason for none."""
     if options.interval == "none" or model.target.classes:
         return None, []
-    if options.interval is None and getattr(model, "interval_seconds", float)() > _BAND_SECONDS:
+    if options.interval is None and model.interval_seconds() > _BAND_SECONDS:
         return None, ["This model's band is slow to work out: ask for it with interval=confidence."]
     return Interval(kind=options.interval or "confidence", level=options.level), []
 
@@ -151,6 +153,8 @@ def _curves(models: Mapping[str, Model], options: FitOptions) -> Figure:
             _draw_curve(axes, feature, span, answer, part, order, name, band)
         label_axis(axes.xaxis, feature, room)
         axes.set_ylim(limits)
+        if feature.type == "date":
+            axes.set_xlim(*np.clip(axes.get_xlim(), *_CALENDAR))
         if canvas.starts_row(axes):
             axes.set_ylabel(target_label(model, 44 if len(panels) < 4 else 30))
     canvas.legend(figure, columns)

@@ -48,6 +48,8 @@ CASES = {
     "crossed": case(["x", "z"], LOCAL | {"bandwidth": {"x": WIDTHS, "z": WIDTHS}}),
     "constant-feature": case(["same", "huge"], NW, cv={"scheme": "holdout", "data": table(40, 1)}),
     "constant-target": case(["x", "z"], NW, target="same"),
+    "zero-target": case(["x"], RIDGE, data=table() | {"y": [0] * 120}),
+    "end-of-time": case(["day"], NW, data={"day": ["2020-01-01", "2021-01-01", "9999-12-31"], "y": [1, 2, 4]}),
     "two-rows": case(["x"], NW, data=table(2)),
     "many": case(["x", "z", *(f"noise {position}" for position in range(11))], NW),
     "markup": case([MARKUP, "city"], NW),

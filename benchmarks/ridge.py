@@ -1,47 +1,15 @@
-"""The main jobs, over HTTP, against each peer in process."""
+"""Kernel ridge, over HTTP, against each peer in process."""
 
 import numpy as np
 from sklearn.kernel_approximation import Nystroem
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.linear_model import Ridge
 from sklearn.pipeline import make_pipeline
-from statsmodels.nonparametric.kernel_regression import KernelReg
 
 from benchmarks import peers, shapes
-from benchmarks.harness import Result, columns, gap, peak_megabytes, timed
+from benchmarks.harness import Result, columns, gap, timed
 
 EXACT = 1e-6
-
-
-def nadaraya_watson_predict(service):
-    for name in "normal", "diamonds":
-        yield _predicted(service, name, *peers.table(name, 20_000, 4, held=10_000)[:3])
-
-
-def _predicted(service, name, x, y, queries):
-    service.fit(columns(x, y), estimator={"kind": "nadaraya_watson", "bandwidth": 0.5})()
-    with peak_megabytes(service.processes()[:1]) as peak:
-        seconds, reply = timed(service.predict(columns(queries)))
-    peer_seconds, expected = timed(lambda: peers.blocked_nadaraya_watson(x, y, queries, 0.5))
-    known = np.isfinite(expected)  # The peer's weights underflow at outliers.
-    off = gap(np.array(reply["predictions"])[known], expected[known], y)
-    work, answer = f"Nadaraya-Watson, predict 10,000 from 20,000 x 4, {name}", f"within {off:.0e}; {peak():.0f} MB"
-    return Result(work, "scikit-learn `rbf_kernel`", seconds, peer_seconds, 6, answer, off < EXACT and peak() < 300)
-
-
-def nadaraya_watson_auto(service):
-    for name, rows, features in ("normal", 2000, 1), ("weather", 2000, 1), ("uniform", 1000, 3), ("diamonds", 1000, 3):
-        yield tuned_smoother(service, name, *peers.table(name, rows, features)[:2], degree=0, target=250)
-
-
-def tuned_smoother(service, name, x, y, degree, target):
-    kind = "local_polynomial" if degree else "nadaraya_watson"
-    seconds, result = timed(service.fit(columns(x, y), estimator={"kind": kind}, cv={"scheme": "loo"}))
-    peer_seconds, peer = timed(lambda: KernelReg(y, x, "c" * x.shape[1], reg_type="ll" if degree else "lc"))
-    ours, theirs = (peers.leave_one_out_error(x, y, h, degree) for h in (result["estimator"]["bandwidth"], peer.bw))
-    work = f"{'Local linear' if degree else 'Nadaraya-Watson'}, `auto`, {len(x):,} x {x.shape[1]}, {name}"
-    answer = f"LOO error {ours / theirs - 1:+.3%}"
-    return Result(work, "statsmodels `KernelReg`", seconds, peer_seconds, target, answer, ours <= 1.001 * theirs)
 
 
 def ridge_grid_small(service):
@@ -105,4 +73,4 @@ def _approximated(service, name, x, y, queries, truth):
     )
 
 
-CASES = [nadaraya_watson_predict, nadaraya_watson_auto, ridge_grid_small, ridge_grid, ridge_one_setting, ridge_nystrom]
+CASES = [ridge_grid_small, ridge_grid, ridge_one_setting, ridge_nystrom]
