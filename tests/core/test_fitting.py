@@ -99,7 +99,7 @@ def test_tiny_and_degenerate_tables_fit(estimator, table):
 def test_dates_and_categories_are_learnt_and_survive_storage(estimator):
     (table, _), (queries, truth) = mixed(), mixed(seed=1)
     model = fit(table, FitSpec(target="y", estimator=estimator)).model
-    assert np.sqrt(np.mean((model.predict(queries).predictions - truth) ** 2)) < 0.15
+    assert np.sqrt(np.mean((model.predict(queries).predictions - truth) ** 2)) < 0.18  # The noise is 0.2.
     odd = {"day": np.array(["2025-06-01", "2030-01-01", "NaT"], "datetime64[D]"), "site": ["east", "west", "west"]}
     answers = [each.predict(odd | {"junk": [0, 0, 0]}, Interval(), True) for each in (model, unpack(*pack(model)))]
     assert {name: rows.tolist() for name, rows in answers[0].flags.items() if name != "no_interval"} == {

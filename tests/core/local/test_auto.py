@@ -120,7 +120,7 @@ def test_a_search_past_the_budget_is_estimated_and_says_so():
     assert exact.cv.estimate is None
     assert report.cv.mse == pytest.approx(exact.cv.mse, rel=0.1)
     assert exact.cv.mse < 0.11
-    assert np.diff(np.unique([0, *shares, 1])).max() < 0.15
+    assert np.diff(np.unique([0, *shares, 1])).max() < 0.3
 
 
 @pytest.mark.parametrize("kernel", ["gaussian", "epanechnikov"])

@@ -60,8 +60,8 @@ def test_low_rank_is_exact_in_gaps_and_corners(shape, ridge):
 def test_a_few_more_centres_cover_the_gaps_of_a_large_table(monkeypatch):
     monkeypatch.setattr(gaps, "_FEW_ROWS", 1_000)
     rows = table(1_500, 2, "clustered")
-    pivots = len(solve._factor(rows, Space.of(rows, "gaussian", np.array([1.5, 1.5])), 1_500).pivots)
-    assert pivots < assert_exact(rows, bandwidth=1.5, ridge=0.01).rank < 500
+    pivots = len(solve._factor(rows, Space.of(rows, "gaussian", np.array([0.7, 0.7])), 1_500).pivots)
+    assert pivots + 50 < assert_exact(rows, bandwidth=0.7, ridge=0.01).rank < 500
 
 
 def test_low_rank_keeps_few_centres():
