@@ -1,0 +1,70 @@
+"""Writes a data folder and its answers: `python -m tests.stored.record FOLDER`.
+
+Run it once for each new stored format, into a new folder. The folders of released formats are never written again.
+"""
+
+import json
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+from tests.service.api.helpers import ok
+from tests.service.running import Server
+
+QUERIES = {"x": [0.2, 0.7, 3], "day": ["2025-02-01", "2025-03-15", "2025-01-20"], "site": ["north", "south", "east"]}
+FITS = {
+    "smoother": {"estimator": {"kind": "nadaraya_watson"}, "features": ["x"]},
+    "window": {"estimator": {"kind": "nadaraya_watson", "kernel": "epanechnikov", "bandwidth": [0.4, 40, 1]}},
+    "quadratic": {"estimator": {"kind": "local_polynomial", "degree": 2}, "features": ["x"], "weights": "w"},
+    "ridge": {"estimator": {"kind": "kernel_ridge", "bandwidth": [0.5, 60, 2]}, "cv": {"scheme": "kfold", "folds": 3}},
+    "polynomial": {"estimator": {"kind": "kernel_ridge", "kernel": "polynomial", "bandwidth": [1, 90, 1], "ridge": 1}},
+    "nystrom": {"estimator": {"kind": "kernel_ridge", "kernel": "matern32", "bandwidth": 1, "ridge": 1, "max_rank": 9}},
+    "descent": {"estimator": {"kind": "kernel_ridge", "bandwidth": 1, "ridge": 0.1, "descent": {"steps": 9}}},
+    "logistic": {"estimator": {"kind": "kernel_logistic", "bandwidth": [0.5, 60, 2]}, "target": "high"},
+}
+
+
+def table(size=40):
+    generator = np.random.default_rng(0)
+    x, day, site = generator.random(size), generator.integers(0, 90, size), generator.integers(0, 2, size)
+    y = np.sin(5 * x) + day / 90 + site / 2 + 0.2 * generator.normal(size=size)
+    return {
+        "x": x.tolist(),
+        "day": (np.datetime64("2025-01-01") + day).astype(str).tolist(),
+        "site": np.array(["north", "south"])[site].tolist(),
+        "w": (1 + day % 3).tolist(),
+        "y": y.tolist(),
+        "high": np.where(y > 0.8, "yes", "no").tolist(),
+    }
+
+
+def stock(client):
+    """Gives the requests whose answers are recorded."""
+    dataset = ok(client.post("/v1/datasets", json={"data": table()}), 201)["id"]
+    requests = [(f"/v1/datasets/{dataset}", None), ("/v1/models/ridge@production/score", {"data": dataset})]
+    for name, fields in [*FITS.items(), ("ridge", FITS["nystrom"])]:
+        body = {"model": name, "data": dataset, "test": dataset, "target": "y", "features": list(QUERIES)} | fields
+        result = ok(client.post("/v1/fits", json=body), 201)["result"]
+        model, asks = f"/v1/models/{name}@{result['version']}", {} if name == "logistic" else {"interval": {}}
+        requests += [(model, None), (f"{model}/predict", {"data": QUERIES, "slopes": True} | asks)]
+        requests += [(f"{model}/cv", None)] if result.get("cv") else []
+    ok(client.put("/v1/models/ridge/aliases/production", json={"version": 1}))
+    return requests
+
+
+def ask(client, path, body):
+    return ok(client.post(path, json=body) if body else client.get(path))
+
+
+def main(folder):
+    with tempfile.TemporaryDirectory() as scratch, Server(scratch) as server, server.client() as client:
+        answers = [{"path": path, "body": body, "reply": ask(client, path, body)} for path, body in stock(client)]
+        subprocess.run([*server.command, "backup", folder / "data", "--data-dir", scratch], check=True)
+    (folder / "answers.jsonl").write_text("".join(f"{json.dumps(answer)}\n" for answer in answers))
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))
