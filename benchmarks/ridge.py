@@ -57,16 +57,16 @@ def fitted_ridge(service, work, x, y, queries, settings, peer, target):
 
 def ridge_nystrom(service):
     for name in "normal", "clustered":
-        yield _approximated(service, name, *shapes.sample(name, 200_000, 8, held=5_000))
+        yield _approximated(service, name, *shapes.sample(name, 200_000, 8, held=20_000))
 
 
 def _approximated(service, name, x, y, queries, truth):
     estimator = {"kind": "kernel_ridge", "gamma": 0.1, "ridge": 0.1, "max_rank": 1_500}
-    fit = service.fit(service.store(columns(x, y)), estimator=estimator, test=columns(queries, truth))
-    seconds, result = timed(fit, patience=4)
+    seconds, _ = timed(service.fit(service.store(columns(x, y)), estimator=estimator), patience=4)
     peer = make_pipeline(Nystroem(gamma=0.1, n_components=1_500, random_state=0), Ridge(alpha=0.1))
-    peer_seconds, expected = timed(lambda: peer.fit(x, y).predict(queries))
-    excess = result["test"]["mse"] / np.mean((expected - truth) ** 2) - 1
+    peer_seconds, _ = timed(lambda: peer.fit(x, y))
+    ours = service.call("/v1/models/bench/score", data=columns(queries, truth))()["mse"]
+    excess = ours / np.mean((peer.predict(queries) - truth) ** 2) - 1
     work = f"Kernel ridge, a stored 200,000 x 8, `max_rank` 1,500, {name}"
     return Result(
         work, "scikit-learn `Nystroem`", seconds, peer_seconds, 5, f"test error {excess:+.1%}", excess <= 0.05

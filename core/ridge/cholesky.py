@@ -37,11 +37,12 @@ class Factor:
         return np.asarray(solve_triangular(lower, theta, trans="T", lower=True, check_finite=False), np.float64)
 
 
-def pivoted_cholesky(kernel: PositiveKernel, points: Array, tolerance: float, most: int) -> Factor:
+def pivoted_cholesky(kernel: PositiveKernel, points: Array, tolerance: float, most: int, even: bool = False) -> Factor:
     """Stops when no entry of K − LLᵀ is above `tolerance`, or at `most` pivots. It takes 8·points·rank bytes.
 
     Each round draws a pool of points in proportion to their residuals, which favours dense regions as a good Nyström
     approximation must, pivots greedily within the pool, and then extends the new columns to all the points.
+    `even` draws by the residuals' fourth root. Where the rank is far too low, that spends fewer pivots on outliers.
     """
     count, diagonal = len(points), kernel.diagonal(points)
     most, scales = min(most, count), np.sqrt(np.where(diagonal > 0, diagonal, 1))
@@ -58,8 +59,8 @@ def pivoted_cholesky(kernel: PositiveKernel, points: Array, tolerance: float, mo
     columns, pivots = np.empty((most, count)), np.empty(most, dtype=np.intp)
     residuals, rank, generator = diagonal / scales**2, 0, np.random.default_rng(0)
     while (largest := residuals.max()) > tolerance and rank < most:
-        lowest = max(_LOWEST_PIVOT * largest, tolerance)
-        pool = _pool(residuals, lowest, min(_POOL, 48 + rank), generator)
+        lowest = max(_LOWEST_PIVOT ** (1 + even) * largest, tolerance)
+        pool = _pool(residuals, lowest, min(_POOL, 48 + rank), generator, even)
         known = columns[:rank, pool]
         schur = kernel_matrix(kernel, points[pool], points[pool]) - known.T @ known
         residuals[pool] = schur.diagonal() / scales[pool] ** 2
@@ -87,11 +88,11 @@ def greedy_cholesky(matrix: Array, scales: Array, tolerance: float) -> tuple[Ind
     return order, lower * scales[order, None] if scaled else lower
 
 
-def _pool(residuals: Array, lowest: float, size: int, generator: np.random.Generator) -> Index:
+def _pool(residuals: Array, lowest: float, size: int, generator: np.random.Generator, even: bool) -> Index:
     candidates = np.flatnonzero(residuals > lowest)
     if len(candidates) <= size:
         return candidates
-    totals = np.cumsum(residuals[candidates])
+    totals = np.cumsum(residuals[candidates] ** (0.25 if even else 1))
     drawn = np.searchsorted(totals, (np.arange(size) + generator.random(size)) * (totals[-1] / size))
     return np.union1d(candidates[drawn.clip(max=len(candidates) - 1)], [residuals.argmax()])
 

@@ -80,7 +80,7 @@ def _solve(rows: Rows, setting: Setting) -> Solution:
     rank = held if held == most == size else planner.nystrom_rank(space, size, setting.max_rank, setting.spectral)
     sampled = sample(size, max(planner.SAMPLE_PER_CENTRE * rank, _FEWEST_SAMPLED))
     with stage(0, 0.1 if len(sampled) < size else 0.7):
-        factor = _factor(rows.take(sampled), space, rank)
+        factor = _factor(rows.take(sampled), space, rank, even=len(sampled) < size)
     if len(sampled) == size:
         with stage(0.7, 1):
             return _from_factor(rows, setting, factor)
@@ -118,8 +118,8 @@ def _require_finite(rows: Rows, space: Space) -> None:
         raise InputError(f"The {space.name} kernel overflows on these rows: use a larger bandwidth or a lower degree.")
 
 
-def _factor(rows: Rows, space: Space, most: int) -> Factor:
-    return pivoted_cholesky(space.kernel, space.points(rows.x), ROUNDING, most)
+def _factor(rows: Rows, space: Space, most: int, even: bool = False) -> Factor:
+    return pivoted_cholesky(space.kernel, space.points(rows.x), ROUNDING, most, even)
 
 
 def _from_moments(sums: Array, rows: Rows, setting: Setting, centres: Array) -> Solution:
