@@ -74,7 +74,8 @@ def growth(service):
             dataset = service.store(columns(*shapes.sample("uniform", rows, features)[:2]))
             fit = service.fit(dataset, estimator=estimator, cv={"scheme": "loo"} if features == 1 else None)
             with peak_megabytes(service.processes()[1:]) as peak:
-                runs.append((timed(fit, most=3)[0], peak()))
+                seconds = timed(fit, most=3)[0]
+            runs.append((seconds, peak()))
         times, memory = np.divide(runs[1], runs[0])
         answer = f"{times:.1f}x the time and {memory:.1f}x the memory of 100,000"
         yield Result(f"{title}, 1,000,000 x {features}", "", runs[1][0], answer=answer, agrees=max(times, memory) <= 12)

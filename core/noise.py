@@ -7,8 +7,10 @@ import numpy as np
 from kernelwright.core.arrays import Array, Index
 
 _BINS = 128
-_WIDTHS = (0.3, 0.2, 0.13, 0.09, 0.06, 0.04, 0.025, 0.015)
+_WIDTHS = np.array([0.3, 0.2, 0.13, 0.09, 0.06, 0.04, 0.025, 0.015], dtype=np.float32)
 """Smoothing widths to try, as shares of the rows."""
+_SHARES = np.array([0.1, 0.01, 0.0])
+"""The same for a category: what a row of another one counts for."""
 _PRIOR_ROWS = 0.5
 """Each local estimate is pulled towards no change by this many rows, so that it is never zero."""
 _WORTHWHILE = 6.0
@@ -75,15 +77,14 @@ def _best_factor(x: Array, column: int, categorical: bool, ratios: Array) -> tup
     bins = np.searchsorted(edges, x[:, column])
     counts, totals = np.bincount(bins, minlength=len(tops)), np.bincount(bins, ratios, len(tops))
     ranks = (np.cumsum(counts) - counts / 2) / len(x)
-    gaps = ranks[:, None] - ranks
+    squares = np.square(ranks[:, None] - ranks, dtype=np.float32)
     if categorical:
-        smoothers = [np.where(gaps == 0, 1.0, share) for share in (0.1, 0.01, 0.0)]
+        smoothers = np.where(squares == 0, 1.0, _SHARES[:, None, None])
     else:
-        smoothers = [np.exp(np.maximum(-0.5 * (gaps / width) ** 2, -50)) for width in _WIDTHS]
-    trials = []
-    for smoother in smoothers:
-        total, count = smoother @ totals + _PRIOR_ROWS, smoother @ counts + _PRIOR_ROWS
-        without_own = np.maximum(total[bins] - ratios, _PRIOR_ROWS) / (count[bins] - 1)
-        deviance = float(np.sum(np.log(without_own) + ratios / without_own))
-        trials.append((deviance, _Factor(column, edges, total / count, count**2 / (smoother**2 @ counts))))
-    return min(trials, key=lambda trial: trial[0])
+        smoothers = np.exp(np.maximum(squares * (-0.5 / _WIDTHS[:, None, None] ** 2), -30)).astype(np.float64)
+    total, count = smoothers @ totals + _PRIOR_ROWS, smoothers @ counts.astype(np.float64) + _PRIOR_ROWS
+    without_own = np.maximum(total[:, bins] - ratios, _PRIOR_ROWS) / (count[:, bins] - 1)
+    deviances = np.sum(np.log(without_own) + ratios / without_own, axis=1)
+    best = int(deviances.argmin())
+    rows = count[best] ** 2 / (smoothers[best] ** 2 @ counts)
+    return float(deviances[best]), _Factor(column, edges, total[best] / count[best], rows)

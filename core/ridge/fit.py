@@ -10,7 +10,7 @@ from kernelwright.core.report import Notice, Settings
 from kernelwright.core.ridge.curve import KEPT_ROWS, RidgeCurve
 from kernelwright.core.ridge.descent import step_counts
 from kernelwright.core.ridge.gaps import EXACT
-from kernelwright.core.ridge.planner import nystrom_rank
+from kernelwright.core.ridge.planner import nystrom_cost, nystrom_rank
 from kernelwright.core.ridge.pricing import Path, Pricer
 from kernelwright.core.ridge.search import Found, search, spaces
 from kernelwright.core.ridge.settings import path_settings, penalties
@@ -18,7 +18,7 @@ from kernelwright.core.ridge.solve import Setting, Solution, holds_kernel, solve
 from kernelwright.core.ridge.space import Space
 from kernelwright.core.ridge.validation import Scorer
 from kernelwright.core.rows import Rows, sample
-from kernelwright.core.runtime import stage
+from kernelwright.core.runtime import current, stage, using
 from kernelwright.core.spec import MAX_STEPS, KernelRidge
 
 
@@ -32,12 +32,11 @@ def fit(task: Task, spec: KernelRidge) -> Outcome:
     most = min(
         _most_centres(len(rows), spec, space) or len(task.folds.rows) for space in tried[:: len(task.bandwidths)]
     )
-    scorer, search_share = (
-        Scorer(path := Path.of(spec, most), table_rows, len(task.folds.rows)),
-        0.4 if most < len(rows) else 0.85,
-    )
-    with stage(0, search_share):
-        found = search(task, spec, scorer, Pricer(path, task.folds))
+    path, budget, search_share = Path.of(spec, most), current().time_budget, 0.85
+    if most < len(rows) and nystrom_cost(tried[0], len(rows), most, bool(spec.descent)).seconds > budget / 2:
+        budget, search_share = budget / 2, 0.3  # The final fit needs the rest.
+    with stage(0, search_share), using(replace(current(), time_budget=budget)):
+        found = search(task, spec, Scorer(path, table_rows, len(task.folds.rows)), Pricer(path, task.folds))
     with stage(search_share, 1):
         solution = solve(rows, _setting(spec, found.space, found.candidates.chosen, with_df=True))
     outcome, estimates = _outcome(rows, spec, found.candidates.chosen, solution), [found.estimate]
@@ -81,11 +80,8 @@ def _outcome(rows: Rows, spec: KernelRidge, settings: Settings, solution: Soluti
     if run:
         ridge = float(np.hypot(ridge, (run.steps * run.step_size) ** -0.5))
     elif ridge == 0:
-        miss = float(
-            np.abs(
-                solution.expansion.predict(rows.x if solver.exact else kept.x) - (rows if solver.exact else kept).y
-            ).max()
-        )
+        checked = rows if solver.exact else kept
+        miss = float(np.abs(solution.expansion.predict(checked.x) - checked.y).max())
         if miss > EXACT * (rows.y.std() or abs(rows.mean)):
             solver = replace(solver, exact=False)
             detail = f"With no ridge this is a minimum-norm least-squares fit: it misses a row by {miss:.3g}."

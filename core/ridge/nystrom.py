@@ -4,10 +4,11 @@ With LLᵀ the centres' kernel matrix, a row's features are L⁻¹k(centres, x).
 threads or on a cluster, and never kept.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
-from scipy.linalg import cho_factor, cho_solve, lapack
+from scipy.linalg import cho_solve, cholesky, lapack, solve_triangular
 
 from kernelwright.core.arrays import Array, Index
 from kernelwright.core.ridge.cholesky import Factor
@@ -18,7 +19,7 @@ from kernelwright.core.ridge.space import Space
 from kernelwright.core.ridge.spectrum import blas_for, moments
 from kernelwright.core.rows import Rows
 from kernelwright.core.runtime import spread, stage, step
-from kernelwright.core.sums.kernels import Fill, Gaussian, Kernel, exponentiate_singly, exponents
+from kernelwright.core.sums.kernels import Fill, Gaussian, Kernel, Singles, exponentiate_singly, exponents
 from kernelwright.core.sums.tiles import TILE_PAIRS, kernel_matrix, runs
 
 _TASK_PAIRS = 2**24
@@ -28,6 +29,10 @@ _GRAM_VALUES = 2**24
 _TOLERANCE = 1e-3
 """The share of the objective that may be left to gain."""
 _IDLE = 0.5
+_PROBES = 3
+"""Random directions that estimate each row's leverage under the sample's Gram matrix."""
+_UNREPRESENTATIVE = 2.0
+"""Where the table's leverages add up to this many times the sample's, it has rows unlike any sampled one."""
 _SINGLE_VARIANCE = 1e-15
 """Of a Gaussian value's error in single precision."""
 
@@ -65,18 +70,23 @@ def _gram_part(table: _Table, task: tuple[slice, Array]) -> Array:
     return sums
 
 
-def _gradient_part(table: _Table, task: tuple[slice, Kernel, Array, float, bool]) -> Array:
-    """With r = Kβ + b, less y if asked: Kᵀ(w∘r), then Σ w·r and Σ w·r². Each kernel value serves both products."""
-    run, kernel, beta, intercept, less_y = task
-    part, sums, height = table.rows.take(run), np.zeros(len(beta) + 2), max(TILE_PAIRS // len(beta), 16)
-    fill, memory = kernel.between(table.space.points(part.x), table.centres), np.empty((height, len(beta)))
-    residuals = intercept - part.y * less_y
+def _gradient_part(table: _Table, task: tuple[slice, Kernel, Array, bool]) -> tuple[Array, Singles]:
+    """Each row of `fits` is a β and a b. With r = Kβ + b for the first, less y if asked: Kᵀ(w∘r), Σ w·r and Σ w·r².
+    The others are probes, and give each row's w·mean((Kβ + b)²). Each kernel value serves all the products."""
+    run, kernel, fits, less_y = task
+    part, rank = table.rows.take(run), len(table.centres)
+    fill, height = kernel.between(table.space.points(part.x), table.centres), max(TILE_PAIRS // rank, 16)
+    sums, memory, betas = np.zeros(rank + 2), np.empty((height, rank)), fits[:, :-1].T.copy()
+    values = np.tile(fits[:, -1], (len(part), 1))
+    residuals = values[:, 0]
+    residuals -= part.y * less_y
     for block in runs(len(part), height):
         fill(block, slice(None), tile := memory[: block.stop - block.start])
-        residuals[block] += tile @ beta
+        values[block] += tile @ betas
         sums[:-2] += (part.w[block] * residuals[block]) @ tile
     sums[-2:] = part.w @ residuals, part.w @ residuals**2
-    return sums
+    squares = part.w * np.square(values[:, 1:]).mean(axis=1) if len(fits) > 1 else np.empty(0)
+    return sums, squares.astype(np.float32)
 
 
 class Nystrom:
@@ -95,12 +105,15 @@ class Nystrom:
 
     def moments(self) -> Array:
         """Of all the rows, in one pass."""
-        size, at_once = len(self._table.rows), max(_GRAM_VALUES // self._rank**2, 2)
-        tasks = [(run, self._inverse) for run in runs(size, max(_TASK_PAIRS // (4 * self._rank), 4 * self._rank))]
-        sums, seconds = np.zeros((self._rank + 2, self._rank + 2)), self._seconds(gram=True)
+        return self._moments(self._table)
+
+    def _moments(self, table: _Table) -> Array:
+        size, at_once = len(table.rows), max(_GRAM_VALUES // self._rank**2, 2)
+        tasks = [(run, self._inverse) for run in runs(size, max(_TASK_PAIRS // (4 * self._rank), 2 * self._rank))]
+        sums, seconds = np.zeros((self._rank + 2, self._rank + 2)), pass_seconds(table.space, size, self._rank, True)
         for run in runs(len(tasks), at_once):
             with stage(run.start / len(tasks), run.stop / len(tasks)):
-                sums = sum(spread(_gram_part, self._table, tasks[run], seconds), sums)
+                sums = sum(spread(_gram_part, table, tasks[run], seconds), sums)
         return sums
 
     def iterated(self, ridge: float, intercept: bool, with_df: bool) -> tuple[Array, float, float | None] | None:
@@ -111,38 +124,53 @@ class Nystrom:
             return None
         free = np.append(np.arange(self._rank), np.arange(intercept) + self._rank + 1)
         penalty = ridge * (free < self._rank)
-        with stage(0, 0.05):
-            sums = self._sampled_moments()
-        hessian = sums[np.ix_(free, free)]
-        hessian.flat[:: len(free) + 1] += np.maximum(penalty, 1e-13 * hessian.trace())
-        with blas_for(len(free)):
-            factored = cho_factor(hessian.T, overwrite_a=True, check_finite=False)
 
-        kernel = self._quickest_kernel(float(factored[0].diagonal().min()) ** 2)
+        def root(sums: Array) -> Array:
+            hessian = sums[np.ix_(free, free)]
+            hessian.flat[:: len(free) + 1] += np.maximum(penalty, 1e-13 * hessian.trace())
+            with blas_for(len(free)):
+                return np.asarray(cholesky(hessian.T, overwrite_a=True, check_finite=False), np.float64)
 
         def precondition(vector: Array) -> Array:
-            return np.asarray(cho_solve(factored, vector, check_finite=False), np.float64)
+            return np.asarray(cho_solve((upper, False), vector, check_finite=False), np.float64)
 
-        def gradient(point: Array, less_y: bool) -> tuple[Array, float]:
-            parts = self._pass(kernel, self.coefficients(point[: self._rank]), float(point[-1]) * intercept, less_y)
-            slopes = np.append(self._inverse @ parts[:-2], parts[-2])[: len(free)] + penalty * point
-            return slopes, float(parts[-1] + penalty @ point**2)
+        def gradient(points: Array, less_y: bool = False) -> tuple[Array, float, Singles]:
+            fits = np.column_stack([self.coefficients(points[:, : self._rank]), points[:, -1] * intercept])
+            parts, squares = self._pass(kernel, fits, less_y)
+            slopes = np.append(self._inverse @ parts[:-2], parts[-2])[: len(free)] + penalty * points[0]
+            return slopes, float(parts[-1] + penalty @ points[0] ** 2), squares
 
-        start = precondition(sums[free, self._rank])
+        with stage(0, 0.05):
+            upper = root(sums := self._sampled_moments())
+        kernel, start = self._quickest_kernel(float(upper.diagonal().min()) ** 2), precondition(sums[free, self._rank])
+        probes = solve_triangular(upper, np.random.default_rng(0).normal(size=(len(free), _PROBES)), check_finite=False)
         with stage(0.05, 0.25):
-            slopes, objective = gradient(start, less_y=True)
-        steps = iterates(lambda direction: gradient(direction, less_y=False)[0], precondition, -slopes)
+            slopes, objective, leverages = gradient(np.vstack([start, probes.T]), less_y=True)
+        if leverages.sum() > _UNREPRESENTATIVE * (self._shares @ leverages[self._sampled]):
+            with stage(0.25, 0.3):
+                upper = root(self._moments(replace(self._table, rows=self._drawn_by(leverages))))
+        steps = iterates(lambda direction: gradient(direction[None])[0], precondition, -slopes)
         next(steps)
-        for count in range(most):
-            with stage(0.25, 1), step(count, USUAL_PASSES):
-                moved, _, energy = next(steps)
-            if energy <= _TOLERANCE * (objective + slopes @ moved):
-                point, freedom = start + moved, None
-                if with_df:
-                    inverse = np.triu(lapack.dtrtri(factored[0])[0])
-                    freedom = len(free) - float(penalty @ np.vecdot(inverse, inverse))
-                return point[: self._rank], float(point[-1]) * intercept, freedom
+        with stage(0.3, 1):
+            for count in range(most):
+                with step(count, USUAL_PASSES):
+                    moved, _, energy = next(steps)
+                if energy <= _TOLERANCE * (objective + slopes @ moved):
+                    point, freedom = start + moved, None
+                    if with_df:
+                        inverse = lapack.dtrtri(upper)[0]
+                        freedom = len(free) - float(penalty @ np.vecdot(inverse, inverse))
+                    return point[: self._rank], float(point[-1]) * intercept, freedom
         return None
+
+    def _drawn_by(self, leverages: Singles) -> Rows:
+        """A sample that misses no row on which the fit leans, weighted to stand for the table (priority sampling)."""
+        rows, count = self._table.rows, len(self._sampled)
+        priorities = leverages / (1 - np.random.default_rng(0).random(len(rows)))
+        order = np.argpartition(-priorities, count)
+        drawn = np.sort(order[:count])
+        shares = np.maximum(priorities[order[count]] / np.maximum(leverages[drawn], 1e-30), 1)
+        return replace(rows.take(drawn), weights=rows.w[drawn] * shares)
 
     def _quickest_kernel(self, least_curvature: float) -> Kernel:
         """Errors in K act as a penalty on β, which must be nothing beside the objective's own curvature."""
@@ -150,18 +178,24 @@ class Nystrom:
         penalty = _SINGLE_VARIANCE * weight * np.sum(self._inverse**2)
         return _SingleGaussian() if kernel == RADIAL["gaussian"] and penalty < 0.1 * least_curvature else kernel
 
-    def _sampled_moments(self) -> Array:
-        """A centre stands for itself alone, since it may have been chosen for lying apart."""
-        some, size = self._table.rows.take(self._sampled), len(self._table.rows)
-        shares = np.full(len(some), (size - self._rank) / max(len(some) - self._rank, 1))
+    @cached_property
+    def _shares(self) -> Array:
+        """The rows that each sampled one stands for: a centre only itself, since it may be one for lying apart."""
+        count = len(self._sampled)
+        shares = np.full(count, (len(self._table.rows) - self._rank) / max(count - self._rank, 1))
         shares[self._pivots] = 1
-        return moments(self._features, some.y, some.w * shares)
+        return shares
 
-    def _pass(self, kernel: Kernel, beta: Array, intercept: float, less_y: bool) -> Array:
+    def _sampled_moments(self) -> Array:
+        some = self._table.rows.take(self._sampled)
+        return moments(self._features, some.y, some.w * self._shares)
+
+    def _pass(self, kernel: Kernel, fits: Array, less_y: bool) -> tuple[Array, Singles]:
         size = len(self._table.rows)
         count = 2 * -(-size * (self._rank + 4 * self._table.space.width) // (2 * _TASK_PAIRS))
-        tasks = [(run, kernel, beta, intercept, less_y) for run in runs(size, -(-size // count))]
-        return np.asarray(np.sum(spread(_gradient_part, self._table, tasks, USUAL_PASSES * self._seconds(False)), 0))
+        tasks = [(run, kernel, fits, less_y) for run in runs(size, -(-size // count))]
+        parts = spread(_gradient_part, self._table, tasks, USUAL_PASSES * self._seconds(False))
+        return np.sum([sums for sums, _ in parts], 0), np.concatenate([squares for _, squares in parts])
 
     def _seconds(self, gram: bool) -> float:
         return pass_seconds(self._table.space, len(self._table.rows), self._rank, gram)

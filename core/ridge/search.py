@@ -77,9 +77,11 @@ def search(task: Task, spec: Penalised, score: Score, price: Price) -> Found:
     planned += [each[-1][0].at(each[-1][1] - STRIDE) for each in starts] * _WALK_STEPS
     folds = _affordable(task.folds, price, planned, budget)
     trials = rough if len(folds.rows) <= len(rough.folds.rows) else _Trials(folds, score, price)
+    # A walk is thorough where scores are cheap, and brief where they are a sample's, whose optimum is not the table's.
+    margin, tolerance = (0.02, 1e-5) if trials is rough else (0.0, 3e-4 if folds is task.folds else 5e-3)
     for index, each in enumerate(starts):
         with stage(0.3 + 0.7 * index / len(free), 0.3 + 0.7 * (index + 1) / len(free)):
-            trials.refine(each, thorough=trials is rough)
+            trials.refine(each, margin, tolerance)
     return trials.found(task, [line for each in starts for line, _ in each])
 
 
@@ -112,10 +114,9 @@ class _Trials:
                 self._seen(line)[position] = error
         return [self._seen(line)[position] for line, position in places]
 
-    def refine(self, starts: list[tuple[Line, float]], thorough: bool) -> None:
+    def refine(self, starts: list[tuple[Line, float]], margin: float, tolerance: float) -> None:
         with stage(0, 0.4):
             errors = self.along(starts)
-        margin, tolerance = (0.02, 1e-5) if thorough else (0.0, 3e-4)
         close = [start for start, error in zip(starts, errors, strict=True) if error <= min(errors) * (1 + margin)]
         for index, (line, position) in enumerate(close):
             with stage(0.4 + 0.6 * index / len(close), 0.4 + 0.6 * (index + 1) / len(close)):
@@ -194,7 +195,10 @@ def _starts(task: Task, spec: Penalised, space: Space, rough: _Trials) -> list[t
     if space.radial and spec.gamma is None and free.sum() > 1 and errors.min() > 0:
         with stage(0.6, 1):
             proposal = relevant_bandwidths(task.rows, space.name, space.bandwidth)
-        starts.append((Line(space.at(proposal), free, -3.0, 3.0).denser(thinning), 0.0))
+        relevant = Line(space.at(proposal), free, -3.0, 3.0)
+        if thinning > 1 and errors.min() > _HOPELESS * rough.along([(relevant, 0.0)])[0]:
+            starts.clear()
+        starts.append((relevant.denser(thinning), 0.0))
     return starts
 
 

@@ -95,7 +95,7 @@ def _solve(rows: Rows, setting: Setting) -> Solution:
 
 def _low_rank_or_dense(rows: Rows, setting: Setting) -> Solution | None:
     """A few pivots either finish the factor, or precondition the solve at full rank. None if K is singular."""
-    size, space, features = len(rows), setting.space, None
+    size, space, features, freedom = len(rows), setting.space, None, None
     if not space.radial or size >= dense.ITERATED_ROWS or (size > _SMALL_ROWS and space.name == "gaussian"):
         with stage(0, 0.3):
             factor = _factor(rows, space, max(size // _ROWS_A_PIVOT, _SMALL_ROWS * (not space.radial)))
@@ -103,13 +103,15 @@ def _low_rank_or_dense(rows: Rows, setting: Setting) -> Solution | None:
             solution = _from_factor(rows, setting, factor)
             if solution.solver.rank == len(factor.pivots) or setting.ridge > _STEADY * rows.w.sum():
                 return solution
+            freedom = solution.effective_df
         features = factor.features if space.radial else None
     with stage(0.3, 1):
-        dual = dense.solve_dense(rows, space, setting.ridge, setting.intercept, features, setting.with_df)
+        with_df = setting.with_df and freedom is None
+        dual = dense.solve_dense(rows, space, setting.ridge, setting.intercept, features, with_df)
     if dual is None:
         return None
     expansion = Expansion(space, rows.x, dual.alpha, dual.intercept)
-    return Solution(expansion, Solver(dual.method, True, size), dual.effective_df, dual.df_estimated)
+    return Solution(expansion, Solver(dual.method, True, size), freedom or dual.effective_df, dual.df_estimated)
 
 
 def _require_finite(rows: Rows, space: Space) -> None:
@@ -154,11 +156,8 @@ def _from_factor(rows: Rows, setting: Setting, factor: Factor) -> Solution:
 
 
 def _from_sample(rows: Rows, setting: Setting, sampled: Index, factor: Factor) -> Solution:
-    space, nystrom = (
-        setting.space,
-        Nystrom(rows, setting.space, sampled, factor, 0 if setting.spectral else setting.ridge),
-    )
-    centres = nystrom.centres
+    nystrom = Nystrom(rows, setting.space, sampled, factor, 0 if setting.spectral else setting.ridge)
+    space, centres = setting.space, nystrom.centres
     if not setting.spectral and (found := nystrom.iterated(setting.ridge, setting.intercept, setting.with_df)):
         expansion = Expansion(space, centres, nystrom.coefficients(found[0]), found[1])
         return Solution(expansion, Solver("nystrom_conjugate_gradients", False, len(centres)), found[2], True)

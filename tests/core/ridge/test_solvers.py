@@ -126,6 +126,20 @@ def test_nystrom_is_the_best_fit_on_its_centres(monkeypatch, shape, count, rank,
     assert rows.w @ (predicted - rows.y) ** 2 + penalty == pytest.approx(lowest, rel=2e-3)
 
 
+def test_rows_unlike_the_sample_cost_few_more_passes(monkeypatch):
+    rows, passes, shares = table(30_000, 4, "heavy-tailed"), [], []
+    one_pass = nystrom.Nystrom._pass
+    monkeypatch.setattr(nystrom.Nystrom, "_pass", lambda *given: passes.append(max(shares)) or one_pass(*given))
+    with using(Runtime(progress=shares.append)):
+        outcome = fitted(rows, bandwidth=4, ridge=1e-4, max_rank=400)
+    kernel, expansion = kernel_of(rows, "gaussian", 4), outcome.curve.expansion
+    expected = oracle.on_centres(kernel, rows, expansion.centres, rows.x, 1e-4, True)[0]
+    assert outcome.solver.method == "nystrom_conjugate_gradients"
+    assert np.mean((expansion.predict(rows.x) - expected) ** 2) < 3e-3 * np.mean((rows.y - expected) ** 2)
+    assert len(passes) <= 6
+    assert (np.diff(passes) > 0.01).all()
+
+
 def test_an_unconverged_nystrom_iteration_is_not_returned(monkeypatch):
     monkeypatch.setattr(nystrom, "_TOLERANCE", 0.0)
     assert fitted(table(6_000, 4), bandwidth=1.2, ridge=0.1, max_rank=260).solver.method == "nystrom"
