@@ -3,13 +3,15 @@
 import logging
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import CancelledError
 from dataclasses import dataclass, replace
+from functools import cache
+from importlib.metadata import version
 from itertools import takewhile
 from typing import Any
 
-from distributed import Client, Future, KilledWorker
+from distributed import Client, Future
 
+from kernelwright.core.errors import InputError
 from kernelwright.core.runtime import Item, Result, Shared, current, serial_blas, threaded, using
 
 log = logging.getLogger(__name__)
@@ -17,8 +19,11 @@ log = logging.getLogger(__name__)
 _PATIENCE = 3
 """Seconds to wait for the scheduler, or for a first worker."""
 _TRIES = 3
-_LOST = (OSError, CancelledError, KilledWorker)
-"""A scheduler or workers out of reach; data lost with the last worker that held it; a task that kills its workers."""
+
+
+@cache
+def _release() -> str:
+    return version("kernelwright")
 
 
 @dataclass(frozen=True)
@@ -29,7 +34,9 @@ class _Parcel:
 
 
 def _task(position: int, shared: _Parcel, calls: _Parcel) -> object:
-    function, runtime, items = calls.content
+    release, function, runtime, items = calls.content
+    if release != _release():  # Functions travel by name, so another release would run other code.
+        raise RuntimeError(f"A Dask worker has Kernelwright {_release()}, and the server has {release}.")
     with using(runtime), serial_blas:
         return function(shared.content, items[position])
 
@@ -55,7 +62,9 @@ class Dask:
                 for result in self._map(function, shared, items[done:]):
                     done += 1
                     yield result
-            except _LOST as error:
+            except InputError:
+                raise
+            except Exception as error:  # Dask's faults have no common type. A task's own will recur here.
                 log.warning("The Dask cluster failed a fit, which goes on: %r", error)
                 self._failures += 1 if self._sent else _TRIES  # One that took no data is not worth another wait.
                 self.close()
@@ -71,7 +80,7 @@ class Dask:
         data = next(future for sent, future in self._sent if sent is shared)
         # A task has one of a Dask worker's threads, and this fit's budgets, so that it plans as it would here.
         runtime = replace(current(), threads=1, share=None, progress=None, cluster=None)
-        calls = self._scatter((function, runtime, items))
+        calls = self._scatter((_release(), function, runtime, items))
         futures = self._client.map(_task, range(len(items)), shared=data, calls=calls, pure=False)
         while futures:  # One round trip fetches all that are ready, or waits for the next.
             ready = list(takewhile(Future.done, futures)) or futures[:1]

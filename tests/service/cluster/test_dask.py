@@ -84,6 +84,19 @@ def test_a_task_s_refusal_reaches_the_caller(spreading):
         spread(refuse, None, range(2), seconds=9)
 
 
+def test_workers_that_lack_the_code_cost_only_time(spreading):
+    class Unknown:
+        def __reduce__(self):
+            return __import__, ("not_installed_there",)
+
+    assert spread(lambda _, item: item, Unknown(), range(3), seconds=9) == [0, 1, 2]
+
+
+def test_workers_of_another_release_are_not_used(spreading, monkeypatch):
+    monkeypatch.setattr(cluster, "_release", lambda: "0.0.0")
+    assert spread(lambda *_: os.getpid(), None, range(2), seconds=9) == [os.getpid()] * 2
+
+
 def test_a_cancel_clears_the_cluster(dask, tmp_path):
     settings = {"dask_scheduler": dask.address, "fit_workers": 1, "fit_time_budget": 600}
     with Server(tmp_path, **settings) as server, server.client() as client, dask.client() as watcher:
@@ -114,6 +127,9 @@ def test_lost_workers_cost_only_time(dask, spreading):
 
 
 def test_a_fit_goes_on_without_its_scheduler(dask, spreading, monkeypatch):
-    monkeypatch.setattr(cluster, "_PATIENCE", 0.3)
+    monkeypatch.setattr(cluster, "_PATIENCE", 1)
+    dask.fill(1)
+    assert spread(lambda *_: os.getpid(), None, range(2), seconds=9) != [os.getpid()] * 2
     dask.stop()
+    eventually(lambda: runtime.current().cluster._client.status == "closed")
     assert spread(lambda a, b: a + b, 1, range(3), seconds=9) == [1, 2, 3]
