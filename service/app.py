@@ -11,7 +11,7 @@ from functools import cache, partial
 from importlib.metadata import version
 from types import FrameType
 
-from fastapi import FastAPI
+from fastapi import Depends, FastAPI
 from fastapi.exceptions import RequestValidationError
 from fastapi.routing import APIRoute
 from fastapi_offline import FastAPIOffline
@@ -24,6 +24,7 @@ from kernelwright.service.api.documentation import openapi
 from kernelwright.service.api.guard import Guard
 from kernelwright.service.api.observer import Observer
 from kernelwright.service.api.problems import answer_error
+from kernelwright.service.api.requests import refuse_unknown_query
 from kernelwright.service.api.shortcut import Shortcut
 from kernelwright.service.jobs.runner import Runner
 from kernelwright.service.jobs.waiting import Waiting
@@ -92,7 +93,8 @@ def create_app(settings: Settings, epoch: c_int64 | None = None) -> FastAPI:
         exception_handlers={HTTPException: answer_error, RequestValidationError: answer_error},
     )
     for resource in (fits, models, predictions, plots, datasets, inference, probes, page):
-        app.include_router(resource.router)
+        strict = resource.router.prefix.startswith("/v1/")
+        app.include_router(resource.router, dependencies=[Depends(refuse_unknown_query)] if strict else [])
     routes = [route for route in predictions.router.routes + inference.router.routes if isinstance(route, APIRoute)]
     if not traced:  # It is FastAPI's dispatch that names a span.
         app.add_middleware(Shortcut, routes=[route for route in routes if route.methods == {"POST"}])

@@ -5,14 +5,14 @@ import json
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, Field
 
 from kernelwright.core.report import CvReport
 from kernelwright.service.api import examples
 from kernelwright.service.api.bodies import FitRequest, ModelName
 from kernelwright.service.api.documentation import IdPath, RetryKey, documented_body
 from kernelwright.service.api.problems import problem, problem_responses
-from kernelwright.service.api.replies import Fit, Page, PageQuery, reply
+from kernelwright.service.api.replies import DOCUMENTED, Fit, Page, PageQuery, reply
 from kernelwright.service.api.requests import Parts, adapter, read_body
 from kernelwright.service.api.submission import submit
 from kernelwright.service.errors import Conflict, Failure
@@ -26,7 +26,7 @@ _CANCELLED = Failure("cancelled", "The fit was cancelled while this request wait
 
 
 class WaitQuery(BaseModel):
-    model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True)
+    model_config = DOCUMENTED
 
     wait: float = Field(60, ge=0, le=86_400)
     """The seconds to wait for the fit to end."""

@@ -139,7 +139,7 @@ class Page(BaseModel, Generic[Item]):
 
 
 class PageQuery(BaseModel):
-    model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True)
+    model_config = DOCUMENTED
 
     limit: int = Field(100, ge=1, le=1000)
     """The most items to give."""

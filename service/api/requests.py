@@ -9,6 +9,8 @@ from typing import Annotated, Any, NamedTuple, TypeVar
 
 import msgspec
 from fastapi import Depends, Request
+from fastapi.dependencies.utils import get_flat_params
+from fastapi.params import Query
 from msgspec import Raw
 from pydantic import BaseModel, ByteSize, TypeAdapter, ValidationError
 from pydantic_core import from_json
@@ -17,7 +19,7 @@ from starlette.requests import ClientDisconnect
 from starlette.types import Message
 
 from kernelwright.core.errors import BudgetError, InputError, quoted
-from kernelwright.service.api.validation import InvalidFields, body_errors, parameter_errors
+from kernelwright.service.api.validation import InvalidFields, body_errors, parameter_errors, unknown_parameter
 from kernelwright.service.errors import BodyTooLarge, Malformed, TimedOut
 from kernelwright.service.parts import Service
 from kernelwright.service.settings import MIB, Settings, variable
@@ -48,6 +50,16 @@ Parts = Annotated[Service, Depends(_service)]
 
 
 adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
+
+
+async def refuse_unknown_query(request: Request) -> None:
+    """FastAPI would ignore it: `?version=2` would get the newest version, and a DELETE with `?dry_run=1` delete."""
+    if request.query_params:
+        route = request.scope["route"]
+        known = [field.alias for field in get_flat_params(route.dependant) if isinstance(field.field_info, Query)]
+        known += [parameter["name"] for parameter in (route.openapi_extra or {}).get("parameters", ())]
+        if unknown := request.query_params.keys() - known:
+            raise InvalidFields([unknown_parameter(min(unknown), known)])
 
 
 def retry_of(key: str | None, content: bytes, options: Mapping[str, str] | None = None) -> Retry | None:

@@ -50,18 +50,19 @@ def body_errors(errors: Sequence[ErrorDetails], document: object, schema: type) 
     return [_explained(finding, schema) for finding in findings[:_MOST_ERRORS]]
 
 
+def unknown_parameter(name: str, known: Sequence[str]) -> FieldError:
+    if not known:
+        return FieldError(name[:60], f"This route takes no query parameters: leave out {quoted(name)}.")
+    return FieldError(name[:60], str(unknown_name("The query parameter", name, known)))
+
+
 def parameter_errors(errors: Sequence[ErrorDetails], known: Sequence[str] = ()) -> list[FieldError]:
     """For the query, the path and the headers."""
     by_name: dict[str, FieldError] = {}
     for error in errors:
         name = next((str(part)[:60] for part in error["loc"] if part not in ("query", "path", "header")), "query")
-        if error["type"] not in _UNKNOWN:
-            detail = f"{name}: {_message(error)}"
-        elif known:
-            detail = str(unknown_name("The query parameter", name, known))
-        else:
-            detail = f"This route has no query parameter {quoted(name)}. /docs lists those that it has."
-        by_name.setdefault(name, FieldError(name, detail))
+        invalid = FieldError(name, f"{name}: {_message(error)}")
+        by_name.setdefault(name, unknown_parameter(name, known) if error["type"] in _UNKNOWN else invalid)
     return list(by_name.values())
 
 
