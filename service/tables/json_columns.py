@@ -68,7 +68,10 @@ def read_column(values: Raw | bytes, as_labels: bool = False) -> Column:
     try:
         cells = _TEXTS.decode(values)
     except msgspec.ValidationError:
-        cells = _as_texts(values)
+        mixed = _mixed_cells(values)
+        if float in set(map(type, mixed)):
+            return _as_numbers(mixed)
+        cells = [None if cell is None else label(cell) for cell in mixed]  # true and "true" are one label.
     if not as_labels and (plain := _plain_dates(cells)) is not None:
         return plain
     levels = tuple(filter(None, dict.fromkeys(cells)))
@@ -78,17 +81,19 @@ def read_column(values: Raw | bytes, as_labels: bool = False) -> Column:
     return column if dates is None else dates
 
 
-def _as_texts(values: Raw | bytes) -> list[str | None]:
-    """true and "true" are one label."""
+def _mixed_cells(values: Raw | bytes) -> list[float | str | bool | None]:
     try:
-        cells = _CELLS.decode(values)
+        return [None if cell == "" else cell for cell in _CELLS.decode(values)]
     except msgspec.ValidationError as error:
         row = re.findall(r"\$\[(\d+)\]", str(error))[-1]
         found = "a number too large to be finite" if "out of range" in str(error) else "a list or an object"
         raise InputError(f"holds {found} in row {row}. A cell is a finite number, text, true, false or null.") from None
-    if float in set(map(type, cells)):
+
+
+def _as_numbers(cells: list[float | str | bool | None]) -> Array:
+    if not {str, bool}.isdisjoint(map(type, cells)):
         raise _mixture(cells)
-    return [None if cell is None else label(cell) for cell in cells]
+    return np.array(cells, dtype=np.float64)
 
 
 def _mixture(cells: list[float | str | bool | None]) -> InputError:

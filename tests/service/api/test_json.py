@@ -85,6 +85,12 @@ def test_an_odd_cell_among_dates_is_named(odd):
         read_column(json.dumps(["2024-01-01T09:00", "2024-01-02T09:00", odd]).encode())
 
 
+def test_empty_text_among_numbers_is_missing():
+    np.testing.assert_array_equal(read_column(b'[0, "", null, 2.5]'), [0, np.nan, np.nan, 2.5])
+    with pytest.raises(InputError, match="'x' in row 3"):
+        read_column(b'[1, "", 2, "x"]')
+
+
 def test_booleans_are_labels():
     column = read_column(b'[true, "true", null, false, ""]')
     assert isinstance(column, Categories)
