@@ -2,8 +2,10 @@
 
 import argparse
 import json
+import os
 import sys
 from collections.abc import Callable
+from difflib import get_close_matches
 from importlib.metadata import version
 from pathlib import Path
 
@@ -47,6 +49,15 @@ def _parser() -> argparse.ArgumentParser:
     add("copy", _copy, "copy the data folder's store to the database and storage URLs")
     commands.add_parser("openapi", help="print the OpenAPI document").set_defaults(run=_print_openapi)
     return parser
+
+
+def _refuse_misspelt(settings: Settings) -> None:
+    """Ignored, KERNELWRIGHT_API_KEY would leave a server open. Names like no setting's may be another program's."""
+    for name in os.environ:
+        if name.startswith(prefix := variable("")) and (given := name.removeprefix(prefix).lower()):
+            for meant in get_close_matches(given, Settings.model_fields, n=1, cutoff=0.85):
+                if meant != given and meant not in settings.model_fields_set:
+                    raise CannotStart(f"{name} is not a setting. Did you mean {variable(meant)}?")
 
 
 def _settings(flags: dict[str, object]) -> Settings:
@@ -94,6 +105,7 @@ def main() -> None:
     arguments = {name: flags.pop(name) for name in flags.keys() - Settings.model_fields.keys()}
     try:
         settings = _settings(flags)
+        _refuse_misspelt(settings)
         start_logging(settings)
         run(settings, **arguments)
     except (CannotStart, Unavailable) as error:

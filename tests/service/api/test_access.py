@@ -222,3 +222,10 @@ def test_a_bad_setting_is_one_line_that_shows_no_secret():
     assert "--port or KERNELWRIGHT_PORT" in done.stderr
     assert "KERNELWRIGHT_DATABASE_URL" in done.stderr
     assert not [word for word in ("hunter2", "Traceback", "--database-url") if word in done.stderr]
+
+
+def test_a_misspelt_variable_stops_the_start(tmp_path):
+    env = os.environ | {"KERNELWRIGHT_SERVICE_HOST": "unrelated", "KERNELWRIGHT_API_KEY": "hunter2"}
+    command = [sys.executable, "-m", "kernelwright.service", "serve", "--port", "0", "--data-dir", tmp_path]
+    done = subprocess.run(command, env=env, capture_output=True, text=True, timeout=60)
+    assert done.stderr == "kernelwright: KERNELWRIGHT_API_KEY is not a setting. Did you mean KERNELWRIGHT_API_KEYS?\n"
