@@ -1,5 +1,6 @@
 """From the body of a fit's request to a queued job. What can be refused now is, so that nothing is stored for it."""
 
+import numpy as np
 from msgspec import Raw
 
 from kernelwright.core.features import find_name
@@ -80,7 +81,11 @@ def _used_columns(service: Service, spec: FitSpec, data: Source) -> set[str]:
     return others | {find_name(names, name, "features") for name in features}
 
 
-def _kept(table: Table, used: set[str]) -> Table:
+def _kept(table: JsonTable, used: set[str]) -> Table:
     """The core forgives letter case and outer spaces in a column's name, so whatever it might match is kept."""
     wanted = {name.strip().casefold() for name in used}
-    return {name: table[name] for name in table if name.strip().casefold() in wanted}
+    kept = {name: table[name] for name in table if name.strip().casefold() in wanted}
+    if len(kept) >= len(wanted):
+        return kept
+    # The worker may refuse it for the column that it lacks, and must then name those that it has.
+    return dict.fromkeys(table, np.full(table.rows, np.nan)) | kept

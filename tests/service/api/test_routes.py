@@ -170,3 +170,9 @@ def test_a_retried_upload_makes_one_dataset(client):
     assert ok(send(b"x,y\n1,2\n"), 201) == ok(send(b"x,y\n1,2\n"), 201)
     refusal(send(b"x,y\n1,3\n"))
     assert "idempotency" in refusal(send(b"x,y\n1,2\n", delimiter=";"))
+
+
+def test_a_large_fit_names_the_columns_that_its_test_table_has(client):
+    data = {"time": list(range(140_000)), "y": [0] * 140_000}
+    reply = client.post("/v1/fits", json=fit_body(data=data, test={"tme": [1], "y": [1]}))
+    assert "'time' is not among 'tme', 'y'" in refusal(reply)
