@@ -86,6 +86,7 @@ def create_app(settings: Settings, epoch: c_int64 | None = None) -> FastAPI:
             "logs": False,
             "operation_spans": False,
         },
+        redirect_slashes=False,  # Behind a proxy, the redirect would lead from https to http.
         redoc_url=None,
         static_url="/docs/static",
         swagger_ui_parameters={"validatorUrl": None},

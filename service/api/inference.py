@@ -113,6 +113,7 @@ _INFER: dict[str, Any] = {
 
 
 @router.get("")
+@router.get("/", include_in_schema=False)  # The protocol's own OpenAPI document spells it so.
 async def server_metadata() -> ServerMetadata:
     """The server's name, version and extensions."""
     return ServerMetadata(name="kernelwright", version=installed("kernelwright"), extensions=["binary_tensor_data"])

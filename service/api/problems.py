@@ -6,6 +6,7 @@ from http import HTTPStatus
 from typing import Any
 
 from fastapi.exceptions import RequestValidationError
+from fastapi.routing import iter_route_contexts
 from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
@@ -93,11 +94,21 @@ def problem_responses(*statuses: int) -> dict[int | str, dict[str, Any]]:
     return {status: {"description": f"{TITLES[status]}: {codes[status]}", "content": content} for status in statuses}
 
 
+def _allowed(request: Request) -> str:
+    """Starlette names the methods of only the first route that has the path."""
+    path = request.scope["path"]
+    routes = [route for route in iter_route_contexts(request.app.routes) if route.path_regex.match(path)]
+    methods = {method for route in routes for method in route.methods or ["GET"]}
+    return ", ".join(sorted(methods | {"HEAD"} if "GET" in methods else methods))
+
+
 def _failure(request: Request, error: Exception) -> Failure:
     if isinstance(error, HTTPException):
-        code = "method_not_allowed" if error.status_code == 405 else "not_found"
-        route = f"{request.method} {quoted(request.scope['path'])}"
-        return Failure(code, f"There is no route {route}. /docs lists the routes.")
+        path = quoted(request.scope["path"])
+        if error.status_code == 405:
+            return Failure("method_not_allowed", f"{path} takes {_allowed(request)}, not {request.method}.")
+        hint = " Leave out the last slash." if request.scope["path"].endswith("/") else ""
+        return Failure("not_found", f"There is no route {path}.{hint} /docs lists the routes.")
     if isinstance(error, ClientDisconnect):
         return Failure("malformed", "The connection closed before the body was complete.")
     if (failure := failure_of(error)) is INTERNAL:
@@ -110,7 +121,8 @@ def _failure(request: Request, error: Exception) -> Failure:
 async def answer_error(request: Request, error: Exception) -> Response:
     if isinstance(error, RequestValidationError):
         error = InvalidFields(parameter_errors(error.errors()))
-    failure, headers = _failure(request, error), error.headers if isinstance(error, HTTPException) else None
+    failure = _failure(request, error)
+    headers = {"Allow": _allowed(request)} if failure.code == "method_not_allowed" else None
     if request.scope["path"].split("/")[1:2] != ["v2"]:
         return problem(failure, error.errors if isinstance(error, InvalidFields) else None, headers=headers)
     # The Open Inference Protocol has its own form of error, and 400 for any bad request.

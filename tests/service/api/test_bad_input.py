@@ -143,6 +143,9 @@ def test_a_refusal_echoes_no_bulk(client):
     [
         ("GET", "/v1/nothing", 404, "/docs"),
         ("GET", "/v1/models/picky/predict", 405, "GET"),
+        ("DELETE", "/v1/fits", 405, "takes GET, HEAD, POST"),
+        ("GET", "/v1/models/picky/aliases/live", 405, "takes DELETE, PUT"),
+        ("POST", "/v1/fits/", 404, "last slash"),
         ("GET", "/v1/models/absent", 404, "'absent'"),
         ("GET", "/v1/models/picky@99", 404, "newest"),
         ("GET", "/v1/models/picky@live", 404, "'live'"),
