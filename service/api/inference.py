@@ -8,14 +8,13 @@ from typing import Annotated, Any, Literal
 import msgspec
 import numpy as np
 from fastapi import APIRouter, Request, Response
-from msgspec import Meta, Struct, field
+from msgspec import Meta, Struct
 from pydantic import BaseModel
 
 from kernelwright.core.errors import InputError, unknown_name
-from kernelwright.core.spec import Interval
 from kernelwright.service.api import examples
 from kernelwright.service.api.documentation import NamePath, VersionPath, documented_body
-from kernelwright.service.api.predictions import INLINE_BYTES, Question, is_quick, predicted
+from kernelwright.service.api.predictions import INLINE_BYTES, Question, is_quick, predicted, wanted_interval
 from kernelwright.service.api.replies import ENCODER
 from kernelwright.service.api.requests import Parts, header, read_body, service_of
 from kernelwright.service.api.tensors import InputTensor, input_table, output_tensor
@@ -35,15 +34,15 @@ class OutputParameters(Struct, frozen=True):
 
 class WantedOutput(Struct):
     name: str
-    parameters: OutputParameters = field(default_factory=OutputParameters)
+    parameters: OutputParameters | None = None
 
 
 class InferenceParameters(Struct, frozen=True):
-    """`interval` adds the outputs `lower` and `upper`."""
+    """`interval` or `level` adds the outputs `lower` and `upper`."""
 
     binary_data_output: bool = False
     interval: Literal["confidence", "prediction"] | None = None
-    level: float = Interval.level
+    level: float | None = None
 
 
 class InferenceRequest(Struct):
@@ -182,8 +181,7 @@ def _parsed(service: Service, loaded: Loaded, body: bytes, length: str) -> tuple
         raise InputError(f"This is not an inference request: {str(error)[-300:]}.") from None
     table = input_table(asked.inputs, memoryview(body)[end:], loaded.model.features, service.settings)
     wishes = asked.parameters
-    interval = Interval(kind=wishes.interval, level=wishes.level) if wishes and wishes.interval else None
-    return asked, Question(table, interval)
+    return asked, Question(table, wanted_interval(wishes.interval, wishes.level) if wishes else None)
 
 
 def _answer(service: Service, loaded: Loaded, asked: InferenceRequest, question: Question) -> Response:
@@ -196,7 +194,10 @@ def _answer(service: Service, loaded: Loaded, asked: InferenceRequest, question:
         if flag in found.flags:
             outputs[flag][found.flags[flag]] = True
     by_default = asked.parameters is not None and asked.parameters.binary_data_output
-    wanted = {output.name: output.parameters.binary_data for output in asked.outputs or ()} or dict.fromkeys(outputs)
+    named = {
+        output.name: output.parameters.binary_data if output.parameters else None for output in asked.outputs or ()
+    }
+    wanted = named or dict.fromkeys(outputs)
     if unknown := wanted.keys() - outputs.keys():
         raise unknown_name("The output", min(unknown), outputs)
     tensors = [output_tensor(name, outputs[name], by_default if own is None else own) for name, own in wanted.items()]

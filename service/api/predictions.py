@@ -42,10 +42,12 @@ class PredictOptions(ReadOptions):
     level: float | None = Field(None, gt=0, lt=1, description="`interval.level`, for a file.")
     slopes: bool = Field(False, description="`slopes`, for a file.")
 
-    def wanted_interval(self) -> Interval | None:
-        if self.interval is None and self.level is None:
-            return None
-        return Interval(kind=self.interval or Interval.kind, level=self.level or Interval.level)
+
+def wanted_interval(kind: Literal["confidence", "prediction"] | None, level: float | None) -> Interval | None:
+    """Either of them asks for one."""
+    if kind is None and level is None:
+        return None
+    return Interval(kind=kind or Interval.kind, level=Interval.level if level is None else level)
 
 
 _NO_OPTIONS = PredictOptions()
@@ -64,7 +66,7 @@ class Question(NamedTuple):
 
 
 def _json_question(service: Service, model: Model, body: PredictRequest, options: PredictOptions) -> Question:
-    if (interval := options.wanted_interval()) and body.interval:
+    if (interval := wanted_interval(options.interval, options.level)) and body.interval:
         raise InputError("interval is in both the query and the body: give it once.")
     table = model_table(service, model, body.data, body.X, None)
     return Question(table, body.interval or interval, body.slopes or options.slopes)
@@ -74,7 +76,7 @@ def _question(service: Service, model: Model, upload: Upload, options: PredictOp
     if upload.is_json:
         return _json_question(service, model, parse_json(upload.content, PredictRequest, service.settings), options)
     read = file_table(service.settings, upload.content, options)
-    return Question(read.table, options.wanted_interval(), options.slopes, read.notices)
+    return Question(read.table, wanted_interval(options.interval, options.level), options.slopes, read.notices)
 
 
 def _small_question(service: Service, loaded: Loaded, upload: Upload, options: PredictOptions) -> Question | None:

@@ -35,7 +35,7 @@ class InputTensor(Struct):
     name: str
     shape: Annotated[list[Size], Meta(min_length=1, max_length=2)]
     datatype: str
-    parameters: InputParameters = field(default_factory=InputParameters)
+    parameters: InputParameters | None = None
     data: Raw = field(default_factory=Raw)
 
     @property
@@ -104,7 +104,7 @@ def _payloads(tensors: list[InputTensor], rest: memoryview) -> list[memoryview |
     for tensor in tensors:
         if tensor.datatype not in (known := [*_NUMERIC, "BYTES", "BOOL"]):
             raise unknown_name(f"The input {quoted(tensor.name)}: the datatype", tensor.datatype, known)
-        size = tensor.parameters.binary_data_size
+        size = tensor.parameters.binary_data_size if tensor.parameters else None
         if size is None and (not tensor.data or opening(tensor.data) != "["):
             raise tensor.fault("needs a list as `data`, or the parameter binary_data_size.")
         payloads.append(None if size is None else rest[start : start + size])

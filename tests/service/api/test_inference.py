@@ -120,3 +120,11 @@ def test_bad_tensors(client, inference, changes, binary, cause):
     headers = {"Inference-Header-Content-Length": str(len(text))}
     reply = client.post("/v2/models/plane/infer", content=text.encode() + binary, headers=headers)
     assert cause in ok(reply, 400)["error"]
+
+
+def test_null_parameters_a_level_alone_and_a_last_slash(inference, client):
+    rows = {"name": "X", "shape": [1, 2], "datatype": "FP64", "data": [1, 0], "parameters": None}
+    body = {"inputs": [rows], "outputs": [{"name": "lower", "parameters": None}], "parameters": {"level": 0.5}}
+    [lower] = ok(client.post("/v2/models/plane/infer", json=body))["outputs"]
+    assert lower["data"] == predict(client, "plane", X=[[1, 0]], interval={"level": 0.5})["lower"]
+    assert ok(client.get("/v2/")) == ok(client.get("/v2"))
