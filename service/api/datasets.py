@@ -4,13 +4,14 @@ import json
 
 from fastapi import APIRouter, Request, Response
 
+from kernelwright.core.errors import InputError
 from kernelwright.service.api import examples
 from kernelwright.service.api.bodies import DatasetRequest
 from kernelwright.service.api.documentation import IdPath, RetryKey, documented_body
 from kernelwright.service.api.problems import problem_responses
 from kernelwright.service.api.replies import Dataset, Page, Paged, reply
 from kernelwright.service.api.requests import Parts, Upload, adapter, parse_json, parse_options, read_upload, retry_of
-from kernelwright.service.api.tables import file_table
+from kernelwright.service.api.tables import file_table, is_dataset_id
 from kernelwright.service.parts import Service
 from kernelwright.service.store import datasets
 from kernelwright.service.tables.files import FileTable, ReadOptions
@@ -34,8 +35,9 @@ def _add(service: Service, upload: Upload, key: str | None) -> datasets.Dataset:
         return first
     settings, options = service.settings, parse_options(upload.options, ReadOptions)
     if upload.is_json:
-        texts = table_texts(parse_json(upload.content, DatasetRequest, settings).data, "data", settings)
-        read = FileTable(JsonTable(texts, "data", settings), [])
+        if is_dataset_id(text := parse_json(upload.content, DatasetRequest, settings).data):
+            raise InputError("data must be an object of columns or a list of rows. Send a file as the whole body.")
+        read = FileTable(JsonTable(table_texts(text, "data", settings), "data", settings), [])
     else:
         read = file_table(settings, upload.content, options)
     summary = SUMMARY.dump_json(summarise(read.table, read.notices)).decode()

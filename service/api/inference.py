@@ -213,8 +213,6 @@ def _answer(service: Service, loaded: Loaded, asked: InferenceRequest, question:
 @router.post("/models/{name}/infer", **_INFER)
 async def infer(name: NamePath, request: Request) -> Response:
     """Predict from the newest version: one matrix with a column for each feature, or a tensor for each column."""
-    if header(request, b"content-encoding") not in (None, "identity"):
-        raise Malformed("A compressed body is not accepted. Send it without Content-Encoding.")
     service, body = service_of(request), await read_body(request)
     loaded, length = await service.serving.get(name), header(request, _JSON_LENGTH.encode()) or str(len(body))
     if len(body) > INLINE_BYTES:

@@ -31,6 +31,7 @@ Schema = TypeVar("Schema")
 Options = TypeVar("Options", bound=BaseModel)
 
 _BULK = frozenset({"data", "test", "X", "y"})
+_COMPRESSIONS = frozenset({"gzip", "deflate", "br", "zstd"})
 _MOST_BESIDE_TABLES = 4 * MIB
 _MOST_VALUES_BESIDE_TABLES = 200_000
 _MOST_EXPLAINED = 50_000
@@ -93,6 +94,8 @@ async def _next_part(request: Request, settings: Settings) -> Message:
 
 
 async def read_body(request: Request) -> bytes:
+    if header(request, b"content-encoding") in _COMPRESSIONS:
+        raise Malformed("A compressed body is not accepted. Send it without Content-Encoding.")
     service = service_of(request)
     settings, parts = service.settings, io.BytesIO()  # It grows in place, and gives up its bytes without a copy.
     _check_size(int(header(request, b"content-length") or 0), settings)

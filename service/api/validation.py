@@ -24,6 +24,12 @@ _SHAPES = {
     "dict_type": "an object",
     "dataclass_type": "an object",
 }
+_EXAMPLES = {
+    "estimator": '{"kind": "kernel_ridge"}',
+    "cv": '{"scheme": "kfold", "folds": 5}',
+    "interval": '{"kind": "confidence"}',
+    "weights": "the name of a column",
+}
 
 
 @dataclass(frozen=True)
@@ -109,6 +115,7 @@ def _explained(finding: _Finding, schema: type) -> FieldError:
         return FieldError(f"{field}.kind", str(detail or f"{field}.kind is required: one of {listed(kinds)}."))
     if kind in _SHAPES or kind == "literal_error":
         shapes = " or ".join(dict.fromkeys(_shape(error) for error in finding.errors))
+        shapes += f", such as {_EXAMPLES[field]}" if field in _EXAMPLES else ""
         return FieldError(field, f"{field} must be {shapes}, not {_shown(error['input'])}.")
     message = _message(error)
     return FieldError(field, message if not field or message.startswith(field) else f"{field}: {message}")

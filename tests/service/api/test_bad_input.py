@@ -75,6 +75,8 @@ FITS = [
     ({"cv": {"scheme": "kfold", "folds": 7}}, "folds"),
     ({"cv": {"scheme": "holdout"}}, "cv.data"),
     ({"cv": {"scheme": "group"}}, "column"),
+    ({"cv": 5}, '"folds": 5'),
+    ({"weights": [1] * 6}, "name of a column"),
     ({"cv": {"fold": 3}}, "Did you mean 'folds'"),
     ({"test": {"x": [1]}}, "'y'"),
 ]
@@ -130,6 +132,13 @@ def test_numbers_too_large_to_be_finite(client, number):
     for fields in (table([1, 2, "#"]), ridge(bandwidth="#"), ridge(ridge={"grid": ["#"]})):
         refusal(client.post("/v1/fits", content=json.dumps(fit_body() | fields).replace('"#"', number)))
     assert "row 0" in refusal(client.post("/v1/models/picky/predict", content=f'{{"X": [{number}]}}'))
+
+
+def test_a_compressed_body_and_a_file_sent_as_text(client):
+    assert "compressed" in refusal(
+        client.post("/v1/fits", content=b"\x1f\x8b", headers={"Content-Encoding": "gzip"}), 400
+    )
+    assert "whole body" in refusal(client.post("/v1/datasets", json={"data": "x,y\n1,2"}))
 
 
 def test_a_refusal_echoes_no_bulk(client):
