@@ -7,7 +7,7 @@ from sqlalchemy import RowMapping, delete, insert, select
 
 from kernelwright.core.errors import quoted
 from kernelwright.core.table import Table
-from kernelwright.service.errors import Conflict, NotFound
+from kernelwright.service.errors import Conflict, Damaged, NotFound
 from kernelwright.service.store import loose, retries
 from kernelwright.service.store.blobs import Blob, Blobs, new_id
 from kernelwright.service.store.database import Database
@@ -64,7 +64,11 @@ class Datasets:
         return _dataset(row)
 
     def table(self, dataset: Dataset) -> Table:
-        return get_table(self.blobs, dataset.blob, f"dataset {dataset.id}")
+        try:
+            return get_table(self.blobs, dataset.blob, f"dataset {dataset.id}")
+        except Damaged:
+            self.get(dataset.id)  # Its file is also gone if it was deleted just now.
+            raise
 
     def recent(self, before: str | None, limit: int) -> list[Dataset]:
         query = select(datasets).order_by(datasets.c.id.desc()).limit(limit)

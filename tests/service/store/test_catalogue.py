@@ -9,7 +9,7 @@ from kernelwright.service.errors import CannotStart, Conflict, Damaged, NotFound
 from kernelwright.service.names import Ref
 from kernelwright.service.store.schema import REVISION, metadata, names, results, versions
 from kernelwright.service.store.store import open_store
-from tests.service.store.stocking import execute, exists, header, publish, together
+from tests.service.store.stocking import SMALL, execute, exists, header, publish, together
 
 
 def test_replicas_that_start_together_migrate_once_and_number_without_races(settings):
@@ -113,3 +113,10 @@ def test_a_page_of_ten_thousand_versions_reads_only_its_own_rows(store, models, 
     store.models.newest(listed[len(listed) // 2], 20)
     assert len(store.models.versions(listed[-1], None, 20)) == min(each, 20)
     assert 0 < len(steps) < 5_000
+
+
+def test_a_dataset_deleted_while_in_use_is_absent_and_not_damaged(store):
+    dataset = store.datasets.add(SMALL, "{}")
+    store.datasets.delete(dataset.id)
+    with pytest.raises(NotFound):
+        store.datasets.table(dataset)
