@@ -22,6 +22,7 @@ from kernelwright.core.runtime import Cluster, Result, serial_blas, using
 from kernelwright.core.spec import FitSpec, KernelRidge, NadarayaWatson
 from kernelwright.service.errors import Failure, ServiceError, Unavailable, failure_of
 from kernelwright.service.jobs.orders import Order, Outcome, fit_runtime
+from kernelwright.service.logs import start_logging
 from kernelwright.service.settings import Settings, variable
 from kernelwright.service.store.blobs import Blobs
 from kernelwright.service.store.job import Product
@@ -129,6 +130,7 @@ def _give_way() -> None:
 
 def _serve(parent: Connection) -> None:
     settings: Settings = parent.recv()
+    start_logging(settings)
     blobs = Blobs(open_storage(settings))
     with _cluster(settings):
         _warm_up()
