@@ -14,7 +14,7 @@ from starlette.types import ASGIApp
 from uvicorn.config import STARTUP_FAILURE
 from uvicorn.supervisors import Multiprocess
 
-from kernelwright.service.errors import CannotStart, Unavailable
+from kernelwright.service.errors import CannotStart
 from kernelwright.service.logs import start_logging
 from kernelwright.service.settings import Settings
 from kernelwright.service.store.store import open_store
@@ -77,10 +77,7 @@ def _run_several(settings: Settings) -> bool:
 
 
 def serve(settings: Settings) -> None:
-    try:
-        with open_store(settings):  # Here a refusal is one line. Once uvicorn has the app, it would be a traceback.
-            pass
-    except (OSError, Unavailable) as error:
-        raise CannotStart(f"The store cannot be used: {error}") from error
+    with open_store(settings):  # Here a refusal is one line. Once uvicorn has the app, it would be a traceback.
+        pass
     if not (_run_one if settings.workers == 1 else _run_several)(settings):
         raise CannotStart("The server did not start. The lines above say why.")
