@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from unicodedata import normalize
 
 import polars as pl
 
@@ -10,11 +11,14 @@ from kernelwright.core.table import Categories, Column, Table
 from kernelwright.service.tables.frames import categories, to_column
 from kernelwright.service.tables.reading.dates import DATE, common_dates, compact_dates, read_dates
 from kernelwright.service.tables.reading.labels import MISSING_LABELS, SPACES, read_labels, spellings
-from kernelwright.service.tables.reading.numbers import NUMBER, complete_readings, marks_shown
+from kernelwright.service.tables.reading.numbers import CURRENCY, NUMBER, complete_readings, marks_shown
 from kernelwright.service.tables.reading.options import Mark, Reading
 
-MISSING = MISSING_LABELS | spellings("n.a.", "n.a", "NaT", "-nan", "none", "nil", "missing", "--", "..", *"-–—.?")
+DASHES = ("-", "–", "—")
+MISSING = MISSING_LABELS | spellings("n.a.", "n.a", "NaT", "-nan", "none", "nil", "missing", "--", "..", *DASHES, *".?")
 """No number or date. Among labels only the first kind counts: `none` may well be a category."""
+_ACCOUNTING_ZERO = " -   "
+"""Exactly as Excel pads it."""
 LONG_INTEGER = r"^[0-9]{16,}$"
 LEADING_ZERO = r"^0[0-9]+$"
 _VALUE = re.compile(f"{NUMBER}|{DATE.pattern}", re.IGNORECASE)
@@ -27,7 +31,7 @@ def is_value(cell: str | None) -> bool | None:
     """True for a number or a date, false for a label and None for a missing value."""
     if not (text := (cell or "").strip(SPACES)) or text in MISSING:
         return None
-    return len(text) <= _LONGEST_VALUE and _VALUE.fullmatch(text) is not None
+    return len(text) <= _LONGEST_VALUE and _VALUE.fullmatch(normalize("NFKC", text)) is not None
 
 
 def trimmed(cells: pl.Series) -> pl.Series:
@@ -35,8 +39,9 @@ def trimmed(cells: pl.Series) -> pl.Series:
     return cells.str.strip_chars(SPACES).replace("", None)
 
 
-def _present(cells: pl.Series) -> pl.Series:
-    cells = trimmed(cells)
+def without_missing(cells: pl.Series) -> pl.Series:
+    """A column of numbers or dates, trimmed, and null where a word stands for no value."""
+    cells = trimmed(cells.replace(_ACCOUNTING_ZERO, "0"))
     found = cells.is_in(list(MISSING))
     return cells.set(found.fill_null(False), None) if found.any() else cells
 
@@ -63,10 +68,22 @@ def _is_long_id(cells: pl.Series) -> bool:
 
 
 def _note_spelling(name: str, cells: pl.Series, numbers: pl.Series, reading: Reading) -> None:
-    respelled = cells.str.contains_any(list("%$€£¥₹(")) | cells.str.ends_with("-") | cells.str.contains(LEADING_ZERO)
+    respelled = cells.str.contains(rf"{CURRENCY}|[%(]|-$|{LEADING_ZERO}")
     if respelled.any():
         at = respelled.arg_true()[0]
         reading.note("numbers_read", f"Column {quoted(name)}: {quoted(cells[at])} was read as {numbers[at]:.15g}.")
+
+
+def _note_dashes(name: str, raw: pl.Series, numbers: pl.Series, reading: Reading) -> None:
+    if trimmed(raw.filter(numbers.is_null())).is_in(DASHES).any():
+        reading.note("dashes", f"Column {quoted(name)}: a dash counts as missing. If it stands for zero, write 0.")
+
+
+def _likely_marks(cells: pl.Series, usual: Mark | None) -> set[Mark]:
+    """What `1.234` or `1,234` means where no number in the file shows the decimal mark."""
+    if cells.str.contains(r"^[-(]?[$£¥₹].*,").any():
+        return {"point"}
+    return {usual} if usual and not cells.str.contains(",", literal=True).any() else set()
 
 
 def _labels(name: str, cells: pl.Series, rows: pl.Series, reading: Reading) -> Categories:
@@ -117,7 +134,7 @@ def typed(
         elif any(is_value(cell) is False for cell in cells.head(100)):
             table[name] = _labels(name, cells, rows, reading)
         else:
-            present[name] = _present(cells)
+            present[name] = without_missing(cells)
     numeric = {name: complete_readings(cells) for name, cells in present.items()}
     marks = {reading.options.decimal} if reading.options.decimal else shown | marks_shown(numeric.values())
     for name, cells in present.items():
@@ -125,8 +142,8 @@ def typed(
             reading.note("kept_as_text", f"Column {quoted(name)} is kept as text: a number would lose its last digits.")
             table[name] = categories(cells)
         elif numeric[name] and (cells.count() or columns[name].str.to_lowercase().ne("none").all()):
-            likely = marks or ({usual} if usual and not cells.str.contains(",", literal=True).any() else set())
-            numbers = _choose(name, cells, numeric[name], likely, reading)
+            numbers = _choose(name, cells, numeric[name], marks or _likely_marks(cells, usual), reading)
+            _note_dashes(name, columns[name], numbers, reading)
             _note_spelling(name, cells, numbers, reading)
             table[name] = _numbers(name, numbers, reading)
         elif (dates := read_dates(name, cells, reading)) is not None:

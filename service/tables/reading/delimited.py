@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from kernelwright.core.errors import InputError
 from kernelwright.core.table import Table
-from kernelwright.service.tables.reading.cells import LEADING_ZERO, LONG_INTEGER, MISSING, typed
+from kernelwright.service.tables.reading.cells import DASHES, LEADING_ZERO, LONG_INTEGER, MISSING, typed
 from kernelwright.service.tables.reading.layout import HEAD_ROWS, Head, Layout, cut_out, find_layout
 from kernelwright.service.tables.reading.numbers import shows_point
 from kernelwright.service.tables.reading.options import Mark, Reading
@@ -172,7 +172,7 @@ def _plain_numbers(head: Head, layout: Layout, mark: Mark) -> tuple[dict[str, st
     words, proven = {}, False
     for column in np.flatnonzero(layout.measured):
         cells = [row[column] for row in head.rows[layout.start :] if row[column]]
-        numbers = [cell for cell in cells if cell not in MISSING]
+        numbers = [cell for cell in cells if cell not in MISSING or cell in DASHES]  # A dash may be a zero.
         if all(map(plain.fullmatch, numbers)):
             words[str(column)] = next((cell for cell in cells if cell in MISSING), "NA")
             proven = proven or shows_point(number.replace(",", ".") for number in numbers)

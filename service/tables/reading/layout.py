@@ -168,8 +168,9 @@ def cut_out(body: pl.DataFrame, layout: Layout, reading: Reading) -> tuple[dict[
     rows = pl.int_range(layout.start + 1, layout.start + 1 + body.height, eager=True)
     names = layout.names + [""] * (body.width - len(layout.names))
     if body.height and all(cells.has_nulls() or cells.dtype == pl.String for cells in body):
-        body = pl.DataFrame([_tidy(cells) for cells in body])
-        used = body.select(pl.any_horizontal(pl.all().is_not_null())).to_series()
+        used = (
+            pl.DataFrame([_tidy(cells) for cells in body]).select(pl.any_horizontal(pl.all().is_not_null())).to_series()
+        )
         if sum(map(bool, names)) == 1:  # A lone column has no other way to show a missing value.
             used = used.cum_max(reverse=True)
         body, rows = body.filter(used), rows.filter(used)

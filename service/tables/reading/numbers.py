@@ -7,11 +7,14 @@ import polars as pl
 
 from kernelwright.service.tables.reading.options import Mark
 
-_CURRENCY = r"[$€£¥₹]"
+CURRENCY = r"(?:(?:US|[ACR])?\$|[€£¥₹]|\b(?:USD|EUR|GBP|CHF)\b)"
 _SPELLINGS: dict[Mark, tuple[str, str]] = {"point": (r"\.", ","), "comma": (",", r"\.")}
 """Each convention's decimal mark and thousands mark."""
+_NO_MONEY = rf"{CURRENCY} *-|- *{CURRENCY}"
+"""Zero, in a spreadsheet's accounting format."""
 NUMBER = (
-    rf"[-+−–(]?{_CURRENCY}? ?[-+]?(?:\d[\d.,'’\s]*|[.,]\d+)(?:e[-+]?\d+)?\s?(?:{_CURRENCY}|%)?[-)]?|[-+]?inf(?:inity)?"
+    rf"[-+−–(]?{CURRENCY}? *[-+(]?(?:\d[\d.,'’\s]*|[.,]\d+)(?:e[-+]?\d+)?\)?\s?(?:{CURRENCY}|%)?[-)]?"
+    rf"|{_NO_MONEY}|[-+]?inf(?:inity)?"
 )
 """Whatever looks like a number under some convention."""
 _OTHER: dict[Mark, Mark] = {"point": "comma", "comma": "point"}
@@ -22,9 +25,10 @@ def _bare(cells: pl.Series) -> pl.Series:
     """Without currency or per cent sign, and with any minus sign in front."""
     return (
         cells.str.normalize("NFKC")
+        .str.replace(rf"^(?:{_NO_MONEY})$", "0")
         .str.replace(r"^[−–]", "-")
+        .str.replace(rf"^([-+(]?){CURRENCY} *| *(?:{CURRENCY}|%)(\)?)$", "${1}${2}")
         .str.replace(r"^\((.+)\)$|^(.*[0-9])-$", "-${1}${2}")
-        .str.replace(rf"^([+-]?){_CURRENCY} *| *(?:{_CURRENCY}|%)$", "${1}")
     )
 
 
@@ -40,7 +44,7 @@ def _parse(bare: pl.Series, mark: Mark) -> pl.Series:
 def _readings(cells: pl.Series) -> dict[Mark, pl.Series]:
     """The cells as numbers under each decimal mark, null where they are none."""
     bare = _bare(cells)
-    percent = cells.str.ends_with("%").fill_null(False)
+    percent = cells.str.contains_any(["%", "％"]).fill_null(False)
     numbers = {mark: _parse(bare, mark) for mark in _SPELLINGS}
     if percent.any():
         return {mark: (values / 100).zip_with(percent, values) for mark, values in numbers.items()}
@@ -66,6 +70,8 @@ def complete_readings(cells: pl.Series) -> dict[Mark, pl.Series]:
                     return {mark: plain}
                 if not digits.str.contains(".", literal=True).any():
                     return {mark: plain, other: plain}
+    if cells.str.extract(CURRENCY, 0).drop_nulls().n_unique() > 1:  # Dollars and euros are not on one scale.
+        return {}
     return {mark: values for mark, values in _readings(cells).items() if values.null_count() == cells.null_count()}
 
 

@@ -61,7 +61,9 @@ SAVED = {
     "trailing minus": (CLEAN.replace("-0.25", "0.25-"), {"numbers_read"}),
     "currency": (CLEAN.replace("-0.25", "-$0.25"), {"numbers_read"}),
     "per cent": (CLEAN.replace("-0.25", "-25%"), {"numbers_read"}),
-    **{word: (CLEAN.replace(",,", f",{word},"), set()) for word in ("NA", "n/a", "NaN", "NULL", "#DIV/0!", "-", "?")},
+    **{word: (CLEAN.replace(",,", f",{word},"), set()) for word in ("NA", "n/a", "NaN", "NULL", "#DIV/0!", "?")},
+    "dash": (CLEAN.replace(",,", ",-,"), {"dashes"}),
+    "full-width digits": (CLEAN.replace("1234.5", "１２３４．５"), set()),
 }
 
 
@@ -239,3 +241,22 @@ def test_floats_keep_every_digit():
 def test_limits(limit):
     with pytest.raises(BudgetError, match="limit"):
         read(CLEAN, **limit)
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        ([" $1,234.50 ", " $(12.00)", " $-   "], [1234.5, -12, 0]),
+        ([" 1,234.50 ", " (12.00)", " -   "], [1234.5, -12, 0]),
+        (["12", "7", " -   "], [12, 7, 0]),
+        (["1.234,50 €", "(12,00 €)", " -   € "], [1234.5, -12, 0]),
+        (["$1,234", "($12,000)", "$500"], [1234, -12_000, 500]),
+        (["(5.0%)", "(2)%", "6%"], [-0.05, -0.02, 0.06]),
+        (["CHF 1'200.00", "CHF -3.50", "4 CHF"], [1200, -3.5, 4]),
+        (["R$ 5,50", "-R$ 1.200,00"], [5.5, -1200]),
+        (["$5", "€6"], ["$5", "€6"]),
+        (["EUR1", "EUR2"], ["EUR1", "EUR2"]),
+    ],
+)
+def test_money_and_percentages(cells, expected):
+    assert read("a\tb\n" + "".join(f"{cell}\t1\n" for cell in cells))[0]["a"] == expected
