@@ -3,8 +3,6 @@
 import re
 from dataclasses import dataclass
 
-import numpy as np
-
 from kernelwright.core.errors import InputError
 from kernelwright.core.report import Notice
 from kernelwright.core.table import Table
@@ -28,21 +26,10 @@ class FileTable:
     """Whatever was left out, or read as something that it does not plainly say."""
 
 
-def _note_totals(table: Table, reading: Reading) -> None:
-    """A last row of sums with no label is probably a total, but only its owner can say."""
-    columns = [column for column in table.values() if isinstance(column, np.ndarray) and column.dtype.kind == "f"]
-    with np.errstate(all="ignore"):
-        filled = [column for column in columns if len(column) > 4 and abs(column[-1]) > 0]
-        if filled and all(abs(np.nansum(column[:-1]) / column[-1] - 1) < 1e-9 for column in filled):
-            reading.note(
-                "total_row", "The last row is the sum of those above it. It was kept: delete it if it is a total."
-            )
-
-
 def read_file(body: bytes, options: ReadOptions, *, max_rows: int, max_columns: int, max_bytes: int) -> FileTable:
     """Reads CSV, TSV, xlsx, Parquet or Arrow. `max_bytes` limits what the file may expand to."""
     # Imported here so that polars does not slow the service's start.
-    from kernelwright.service.tables.reading import columnar, delimited, workbook
+    from kernelwright.service.tables.reading import columnar, delimited, totals, workbook
 
     for signature, what in _OTHER_FORMATS.items():
         if re.match(signature, body[:100]):
@@ -55,5 +42,5 @@ def read_file(body: bytes, options: ReadOptions, *, max_rows: int, max_columns: 
     read = next((read for signature, read in readers.items() if re.match(signature, body)), delimited.read_delimited)
     reading = Reading(options, max_rows, max_columns, max_bytes)
     table = read(body, reading)
-    _note_totals(table, reading)
+    totals.note_last_row(table, reading)
     return FileTable(table, reading.notices)

@@ -15,11 +15,9 @@ from kernelwright.core.errors import InputError, listed, quoted
 from kernelwright.service.tables.reading.cells import is_value, trimmed
 from kernelwright.service.tables.reading.labels import SPACES
 from kernelwright.service.tables.reading.options import MAX_HEADER_ROW, Reading
+from kernelwright.service.tables.reading.totals import foot_rows, sum_rows
 
 HEAD_ROWS = 2 * MAX_HEADER_ROW + 20
-_FOOT_ROWS = 20
-_TOTAL = re.compile(r"(?i)((grand |sub)?totals?|sum|summe|gesamt|totale?|totaal|average|mean)\s*:?")
-_NOTE = re.compile(r"(?i)[#*©`]|(sources?|notes?)\b|\(\d+ rows")
 _UNIT = re.compile(r"^[(\[]|^:?---|[/%°µ²³$€£¥₹]|^(m?s|[kcm]?m|[km]?g|kWh?|pp[mb]|h?Pa|USD|EUR)$")
 
 
@@ -135,25 +133,6 @@ def find_layout(head: Head, reading: Reading) -> Layout:
     return Layout(names, header, header + units, head.measured)
 
 
-def _foot(body: pl.DataFrame, rows: pl.Series, layout: Layout, reading: Reading) -> int:
-    """How many rows at the end are totals or notes."""
-    for count in range(min(_FOOT_ROWS, body.height - 1)):
-        at = body.height - 1 - count
-        cells = [cell.strip(SPACES) or None if isinstance(cell, str) else cell for cell in body.row(at)]
-        filled = [column for column, cell in enumerate(cells) if cell is not None]
-        if not filled or not isinstance(text := cells[filled[0]], str):
-            return count
-        column = filled[0]
-        total = len(filled) > 1 and _TOTAL.fullmatch(text) and (trimmed(body[:, column]) == text).sum() == 1
-        apart = rows[at] > rows[at - 1] + 1
-        in_numbers = column < len(layout.measured) and layout.measured[column]
-        alone = len(filled) == 1 and (_NOTE.match(text) or (body.width > 1 and (apart or in_numbers)))
-        if not (total or (alone and is_value(text) is False)):
-            return count
-        reading.note("footer_row", f"Row {rows[at]} was left out as a total or a note: {_shown(cells)}.")
-    return min(_FOOT_ROWS, max(body.height - 1, 0))
-
-
 def _tidy(cells: pl.Series) -> pl.Series:
     return trimmed(cells) if cells.dtype == pl.String else cells
 
@@ -163,24 +142,49 @@ def _is_row_index(cells: pl.Series) -> bool:
     return not numbers.has_nulls() and bool((numbers % 1 == 0).all()) and numbers.n_unique() == len(numbers)
 
 
-def cut_out(body: pl.DataFrame, layout: Layout, reading: Reading) -> tuple[dict[str, pl.Series], pl.Series]:
-    """The named columns of the cells below the header, and each row's number in the file."""
+def _repeated_headers(body: pl.DataFrame, layout: Layout) -> Mask:
+    """As files that were joined end to end have them."""
+    named = [(body[:, at], name) for at, name in enumerate(layout.names) if name]
+    if not (layout.header and layout.measured.any()) or any(cells.dtype != pl.String for cells, _ in named):
+        return np.zeros(body.height, dtype=bool)
+    return np.asarray(np.all([trimmed(cells).eq_missing(name).to_numpy() for cells, name in named], axis=0))
+
+
+def _data_rows(body: pl.DataFrame, layout: Layout, reading: Reading) -> tuple[pl.DataFrame, pl.Series]:
+    """Without empty rows, repeated headers, totals and notes; and each row's number in the file."""
     rows = pl.int_range(layout.start + 1, layout.start + 1 + body.height, eager=True)
-    names = layout.names + [""] * (body.width - len(layout.names))
     if body.height and all(cells.has_nulls() or cells.dtype == pl.String for cells in body):
-        used = (
-            pl.DataFrame([_tidy(cells) for cells in body]).select(pl.any_horizontal(pl.all().is_not_null())).to_series()
-        )
-        if sum(map(bool, names)) == 1:  # A lone column has no other way to show a missing value.
+        tidy = pl.DataFrame([_tidy(cells) for cells in body])
+        used = tidy.select(pl.any_horizontal(pl.all().is_not_null())).to_series()
+        if sum(map(bool, layout.names)) == 1:  # A lone column has no other way to show a missing value.
             used = used.cum_max(reverse=True)
         body, rows = body.filter(used), rows.filter(used)
-    height = body.height - _foot(body, rows, layout, reading)
+    height = body.height - foot_rows(body, rows, layout.measured)
     if not height:
-        raise InputError(f"The file has column names ({listed(filter(None, names))}) but no rows below them.")
+        raise InputError(f"The file has column names ({listed(filter(None, layout.names))}) but no rows below them.")
+    for at in range(height, body.height):
+        reading.note("footer_row", f"Row {rows[at]} was left out as a total or a note: {_shown(body.row(at))}.")
     if gaps := rows[height - 1] - layout.start - height:
         reading.note("empty_rows", f"Empty rows were left out: {gaps:,}, all above row {rows[height - 1]}.")
+    body, rows = body.head(height), rows.head(height)
+    for code, what, find in (
+        ("repeated_header", "Copies of the header", lambda cells: _repeated_headers(cells, layout)),
+        ("sum_rows", "Totals of other rows", sum_rows),
+    ):
+        if (found := find(body)).any():
+            at = int(found.argmax())
+            first = f"the first at row {rows[at]} ({_shown(body.row(at))})"
+            reading.note(code, f"{what} were left out: {found.sum():,}, {first}.")
+            body, rows = body.filter(~found), rows.filter(~found)
+    return body, rows
+
+
+def cut_out(body: pl.DataFrame, layout: Layout, reading: Reading) -> tuple[dict[str, pl.Series], pl.Series]:
+    """The named columns of the cells below the header, and each row's number in the file."""
+    body, rows = _data_rows(body, layout, reading)
+    names = layout.names + [""] * (body.width - len(layout.names))
     columns: dict[str, pl.Series] = {}
-    for position, (name, cells) in enumerate(zip(names, body.head(height), strict=True)):
+    for position, (name, cells) in enumerate(zip(names, body, strict=True)):
         if not (name and layout.header) and not _tidy(cells).count():
             continue
         if not name and position == 0 and _is_row_index(cells):
@@ -192,5 +196,5 @@ def cut_out(body: pl.DataFrame, layout: Layout, reading: Reading) -> tuple[dict[
                 name += "_"
             reading.note("unnamed_column", f"Column {position + 1} has no name, so it is called {quoted(name)}.")
         columns[name] = cells
-    reading.require_shape(height, len(columns))
-    return columns, rows.head(height)
+    reading.require_shape(body.height, len(columns))
+    return columns, rows
