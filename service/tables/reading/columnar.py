@@ -27,7 +27,7 @@ def _wanted(schema: pl.Schema, rows: int, reading: Reading) -> list[str]:
     reading.require_shape(rows, len(schema))
     names = []
     for name, dtype in schema.items():
-        if name == _PANDAS_INDEX:
+        if name == _PANDAS_INDEX and not (dtype.is_temporal() or dtype.is_float()):
             reading.note("row_index", "The index that pandas saved was left out.")
         elif dtype.is_nested() or dtype in (pl.Binary, pl.Object):
             reading.note("column_left_out", f"Column {quoted(name)} was left out: it holds {dtype.base_type()} values.")

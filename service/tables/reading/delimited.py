@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from kernelwright.core.errors import InputError
 from kernelwright.core.table import Table
-from kernelwright.service.tables.reading.cells import DASHES, LEADING_ZERO, LONG_INTEGER, MISSING, typed
+from kernelwright.service.tables.reading.cells import DASHES, LEADING_ZERO, LONG_INTEGER, MISSING, is_value, typed
 from kernelwright.service.tables.reading.layout import HEAD_ROWS, Head, Layout, cut_out, find_layout
 from kernelwright.service.tables.reading.numbers import shows_point
 from kernelwright.service.tables.reading.options import Mark, Reading
@@ -24,6 +24,7 @@ from kernelwright.service.tables.reading.options import Mark, Reading
 _DELIMITERS = {"tab": "\t", "semicolon": ";", "pipe": "|", "comma": ",", "space": " "}
 """In order of preference where two split the rows equally well: a comma may also be a decimal mark."""
 _HEAD_BYTES = 2**20
+_PLAIN = re.compile(r"[-+.\deE]+|NA|nan", re.IGNORECASE)
 Widths = NDArray[np.intp]
 UNKNOWN = "The file is not a table in a known format. Send CSV, TSV, xlsx, Parquet or Arrow."
 
@@ -46,7 +47,7 @@ def _lines(data: bytes) -> Iterator[str]:
 
 
 def _records(data: bytes, delimiter: str, strict: bool = False) -> Iterator[list[str]]:
-    tidy = (line.strip() for line in _lines(data)) if delimiter == " " else _lines(data)
+    tidy = (line.strip().removeprefix("# ") for line in _lines(data)) if delimiter == " " else _lines(data)
     return csv.reader(tidy, delimiter=delimiter, skipinitialspace=True, strict=strict)
 
 
@@ -55,6 +56,21 @@ def _first_records(data: bytes, delimiter: str) -> list[list[str]]:
     with suppress(csv.Error):  # A quote that never closes: the full reading will say where.
         records.extend(islice(_records(data[:_HEAD_BYTES], delimiter), HEAD_ROWS + 1))
     return records[:-1] if len(records) > 1 and len(data) > _HEAD_BYTES else records
+
+
+def _has_row_names(data: bytes, records: list[list[str]], delimiter: str) -> bool:
+    """R's write.table starts each row with a name that the header has no cell for, in quotes unless tabs divide."""
+    rows = [record for record in records[1:] if record]
+    longer = bool(rows) and all(len(row) == len(records[0]) + 1 > 1 for row in rows) and any(row[-1] for row in rows)
+    return longer and (delimiter == "\t" or re.match(rb'".*\n"', data) is not None)
+
+
+def _is_spaced(records: list[list[str]]) -> bool:
+    """Whether spaces divide columns. It takes a column of numbers: labels, dates and prices have spaces too."""
+    if len(records) < 2 or len({*map(len, records)}) > 1:
+        return False
+    numeric = np.array([[bool(_PLAIN.fullmatch(cell)) for cell in record] for record in records[1:]]).all(axis=0)
+    return bool(numeric.all() or (numeric.any() and not any(is_value(" ".join(record)) for record in records[1:])))
 
 
 def _find_delimiter(data: bytes) -> str:
@@ -66,9 +82,8 @@ def _find_delimiter(data: bytes) -> str:
         if 2 * len(splits) <= len(records) and not (len(splits) > 1 and len(records[-1]) > 1):
             return 0
         count = max(Counter(map(len, splits)).values())
-        if delimiter == " ":  # Only for numbers: labels and dates have spaces of their own.
-            numeric = all(re.fullmatch(r"[-+.\deE]+|NA|nan", cell, re.I) for record in splits[1:] for cell in record)
-            return count * (numeric and count == len(records) > 1)
+        if delimiter == " ":
+            return count * _is_spaced(records[_has_row_names(data, records, " ") :])
         if (
             delimiter == ","
             and len(records[0]) == 1
@@ -220,6 +235,8 @@ def read_delimited(body: bytes, reading: Reading) -> Table:
     records = _first_records(data, delimiter)
     if declared:
         records[0] = []
+    if _has_row_names(data, records, delimiter):
+        data, records[0] = b'""' + delimiter.encode() + data, ["", *records[0]]
     widest = max(map(len, records), default=0)
     reading.require_shape(0, max((sum(map(bool, record)) for record in records), default=0))
     reading.require_bytes(8 * widest * max(HEAD_ROWS, _count(data, "\n")))

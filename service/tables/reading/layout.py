@@ -18,6 +18,9 @@ from kernelwright.service.tables.reading.options import MAX_HEADER_ROW, Reading
 from kernelwright.service.tables.reading.totals import foot_rows, sum_rows
 
 HEAD_ROWS = 2 * MAX_HEADER_ROW + 20
+_YEARS = (1800, 2100)
+_SAVED_INDEX = re.compile(r"Unnamed: 0(\.\d)?|\.\.\.1")
+"""What pandas and readr call a nameless first column, when they save it again."""
 _UNIT = re.compile(r"^[(\[]|^:?---|[/%°µ²³$€£¥₹]|^(m?s|[kcm]?m|[km]?g|kWh?|pp[mb]|h?Pa|USD|EUR)$")
 
 
@@ -72,6 +75,8 @@ def _find_header(head: Head) -> int:
     measured, filled = head.measured, head.filled[:, head.filled[head.later].any(axis=0)].sum(axis=1)
     if not measured.any():
         return int(filled.argmax())
+    if len(measured) > 1 and head.rows[0] == ["", *map(str, range(len(measured) - 1))]:
+        return 0  # Pandas numbers the columns that have no names.
     named = head.labels[:, measured].sum(axis=1)
     data = head.values[:, measured].any(axis=1) & (named == 0)
     score = (named * (filled.max() + 1) + filled)[:MAX_HEADER_ROW]
@@ -138,8 +143,11 @@ def _tidy(cells: pl.Series) -> pl.Series:
 
 
 def _is_row_index(cells: pl.Series) -> bool:
+    """Whole numbers, but not years, that never repeat or that mostly count up, as those of joined tables do."""
     numbers = _tidy(cells).cast(pl.Float64, strict=False)
-    return not numbers.has_nulls() and bool((numbers % 1 == 0).all()) and numbers.n_unique() == len(numbers)
+    if numbers.has_nulls() or not (numbers % 1 == 0).all() or numbers.is_between(*_YEARS).all():
+        return False
+    return numbers.n_unique() == len(numbers) or 2 * (numbers.diff() == 1).sum() >= len(numbers)
 
 
 def _repeated_headers(body: pl.DataFrame, layout: Layout) -> Mask:
@@ -187,8 +195,8 @@ def cut_out(body: pl.DataFrame, layout: Layout, reading: Reading) -> tuple[dict[
     for position, (name, cells) in enumerate(zip(names, body, strict=True)):
         if not (name and layout.header) and not _tidy(cells).count():
             continue
-        if not name and position == 0 and _is_row_index(cells):
-            reading.note("row_index", "The first column has no name and numbers the rows, so it was left out.")
+        if (_SAVED_INDEX.fullmatch(name) or not (name or position)) and len(names) > 1 and _is_row_index(cells):
+            reading.note("row_index", f"Column {position + 1} has no name and numbers the rows, so it was left out.")
             continue
         if not name:
             name = f"column_{position + 1}"

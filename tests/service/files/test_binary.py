@@ -166,3 +166,10 @@ def test_text_in_a_csv_reply_stays_text():
         "plain",
         "",
     ]
+
+
+def test_an_index_of_dates_that_pandas_saved_is_kept():
+    file = io.BytesIO()
+    columns = {"y": [1.0], "__index_level_0__": [datetime(2026, 1, 2)]}
+    pl.DataFrame(columns).write_parquet(file)
+    assert read(file.getvalue())[0] == columns
