@@ -24,6 +24,7 @@ LEADING_ZERO = r"^0[0-9]+$"
 _VALUE = re.compile(f"{NUMBER}|{DATE.pattern}", re.IGNORECASE)
 _LONGEST_VALUE = 400
 _WITH_UNIT = re.compile(r"\s*[-+]?\d[\d.,]* ?[^\s\d]{1,6}\s*")
+_DATE_LIKE = re.compile(r".{0,20}(\b(19|20)\d\d(?!\d)|\d:\d\d).{0,30}")
 _DATE_NAME = re.compile(r"(?i)(\b|_)(date|day|datum)(\b|_)")
 
 
@@ -89,6 +90,7 @@ def _likely_marks(cells: pl.Series, usual: Mark | None) -> set[Mark]:
 def _labels(name: str, cells: pl.Series, rows: pl.Series, reading: Reading) -> Categories:
     raw = categories(cells)
     first = [is_value(cell) for cell in cells.drop_nulls().head(200)]
+    cause = None
     if first.count(True) >= max(1, first.count(False)):
         odd = next((code for code, level in enumerate(raw.levels) if is_value(level) is False), None)
         cause = (
@@ -96,9 +98,11 @@ def _labels(name: str, cells: pl.Series, rows: pl.Series, reading: Reading) -> C
             if odd is None
             else f"{quoted(raw.levels[odd])} in row {rows[int((raw.codes == odd).argmax())]} is no number or date"
         )
-        reading.note("kept_as_text", f"Column {quoted(name)} is kept as text: {cause}.")
+    elif len(raw.levels) > 2 and all(map(_DATE_LIKE.fullmatch, raw.levels[:100])):
+        cause = f"{quoted(raw.levels[0])} is no known date. If it is a date, write it as 2026-01-23 or 2026-01-23 14:30"
     elif len(raw.levels) > 2 and all(map(_WITH_UNIT.fullmatch, raw.levels[:100])):
         cause = f"{quoted(raw.levels[0])} is no number. If its letters are a unit, move them to the header"
+    if cause:
         reading.note("kept_as_text", f"Column {quoted(name)} is kept as text: {cause}.")
     return read_labels(name, raw, reading)
 

@@ -23,10 +23,11 @@ _DATE = (
 _COMPLETIONS = {
     r"([0-9]{4})([-/])([0-9]{2})": "${1}${2}${3}${2}01",
     rf"({_MONTH}|[0-9]{{1,2}})[-/ ]((?:19|20)[0-9]{{2}})": "${2}-${1}-01",
+    rf"([0-9]{{2}})({_MONTH})([0-9]{{4}})": "${1}-${2}-${3}",
     rf"({_MONTH})-([0-9]{{2}})": "01-${1}-${2}",
     r"([0-9]{1,2}:[0-9]{2}[0-9:.,]* ?(?:[ap]m)?)": "1899-12-31 ${1}",  # The day that spreadsheets give a bare time.
 }
-"""A month or a time alone, and how it is made a whole date."""
+"""A month alone, a time alone or 23jan2026, and how it is made a whole date."""
 DATE = re.compile("|".join([_DATE, *_COMPLETIONS]), re.IGNORECASE)
 _COMMON = {
     "%Y-%m-%d": r"\d{4}-\d\d-\d\d",
