@@ -10,7 +10,7 @@ from typing import Annotated, Any, NamedTuple, TypeVar
 import msgspec
 from fastapi import Depends, Request
 from fastapi.dependencies.utils import get_flat_params
-from fastapi.params import Query
+from fastapi.params import Header, Path
 from msgspec import Raw
 from pydantic import BaseModel, ByteSize, TypeAdapter, ValidationError
 from pydantic_core import from_json
@@ -57,7 +57,8 @@ async def refuse_unknown_query(request: Request) -> None:
     """FastAPI would ignore it: `?version=2` would get the newest version, and a DELETE with `?dry_run=1` delete."""
     if request.query_params:
         route = request.scope["route"]
-        known = [field.alias for field in get_flat_params(route.dependant) if isinstance(field.field_info, Query)]
+        declared = get_flat_params(route.dependant)  # The fields of a query's model are not marked as `Query`.
+        known = [field.alias for field in declared if not isinstance(field.field_info, Path | Header)]
         known += [parameter["name"] for parameter in (route.openapi_extra or {}).get("parameters", ())]
         if unknown := request.query_params.keys() - known:
             raise InvalidFields([unknown_parameter(min(unknown), known)])
