@@ -1,4 +1,7 @@
-"""Kernel logistic by gradient descent: α ← α − step_size·K(w∘(p − y) + ridge·α) from α = 0, with b refitted."""
+"""Kernel logistic by gradient descent: α ← α − step_size·WK(w∘(p − y) + ridge·α) from α = 0, with b refitted.
+
+A row's α stands for those of its w copies, so it moves w times as far.
+"""
 
 import numpy as np
 from scipy.special import expit
@@ -11,15 +14,14 @@ _MOST_POWER_STEPS = 500
 
 
 def largest_step(features: Array, weights: Array, ridge: float) -> float:
-    """2 / ‖KWK/4 + ridge·K‖, since the log-loss curves by at most ¼. A fold's rows never give a smaller one."""
-    vector, norm = np.random.default_rng(0).random(len(weights)), 0.0
+    """2 / (λ²/4 + ridge·λ), λ = ‖LᵀWL‖, since the log-loss curves by at most ¼. No fold gives a smaller one."""
+    vector, norm = np.random.default_rng(0).random(features.shape[1]), 0.0
     for _ in range(_MOST_POWER_STEPS):
-        logits = features @ (vector @ features) / np.linalg.norm(vector)
-        vector = features @ (weights * logits / 4 @ features) + ridge * logits
+        vector = weights * (features @ (vector / np.linalg.norm(vector))) @ features
         previous, norm = norm, float(np.linalg.norm(vector))
         if norm <= previous * (1 + 1e-10):
             break
-    return 2 / max(norm, 1e-100)
+    return 2 / max(norm * (norm / 4 + ridge), 1e-100)
 
 
 class Descender:
@@ -27,7 +29,7 @@ class Descender:
 
     def __init__(self, features: Array, y: Array, weights: Array, intercept: bool, ridges: Array) -> None:
         self._features, self._y, self._weights, self._ridges = features, y, weights, ridges[:, None]
-        self._fits_intercept, self._trains = intercept, weights > 0
+        self._fits_intercept = intercept
         self._alpha, self._values = np.zeros(weights.shape), np.zeros(weights.shape)
         self.parameters = np.zeros((len(weights), 1 + features.shape[1]))
         """For each descent: b, then θ = Lᵀα."""
@@ -45,7 +47,7 @@ class Descender:
 
     def advance(self, steps: int, step_sizes: Array | float) -> None:
         """Go on until this many steps have been taken in all."""
-        strides = np.reshape(step_sizes, (-1, 1)) * self._trains
+        strides = np.reshape(step_sizes, (-1, 1)) * self._weights
         for taken in range(steps - self.steps):
             progress(taken / (steps - self.steps))
             pull = self._weights * (self._chances - self._y) + self._ridges * self._alpha

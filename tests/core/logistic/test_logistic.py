@@ -56,7 +56,7 @@ def stepwise(k, y, w, ridge, steps, step_size):
             p = expit(k @ alpha + intercept)
             intercept -= w @ (p - y) / (w @ (p * (1 - p)))
         if count < steps:
-            alpha = alpha - step_size * k @ (w * (p - y) + ridge * alpha)
+            alpha = alpha - step_size * w * (k @ (w * (p - y) + ridge * alpha))
     return alpha, intercept
 
 
@@ -115,7 +115,9 @@ def test_descent_equals_its_steps_and_lowers_the_loss():
     table = table_of(50)
     fitted = fit(table, spec_of(bandwidth=0.8, ridge=0.1, descent=Descent(steps=40)))
     k = gram(points(table), points(table))
-    largest = 2 / np.linalg.eigvalsh(k @ (table["w"][:, None] * k) / 4 + 0.1 * k)[-1]
+    copies = np.repeat(points(table), table["w"], axis=0)
+    whole = gram(copies, copies)
+    largest = 2 / np.linalg.eigvalsh(whole @ whole / 4 + 0.1 * whole)[-1]
     assert fitted.report.estimator.descent.step_size == pytest.approx(largest / 2)
     alpha, b = stepwise(k, table["y"], table["w"], 0.1, 40, largest / 2)
     assert fitted.model.predict(table).predictions == pytest.approx(expit(k @ alpha + b), abs=1e-7)
@@ -129,9 +131,10 @@ def test_descent_equals_its_steps_and_lowers_the_loss():
 @pytest.mark.parametrize(
     "kernel", ["gaussian", "matern12", "matern32", "matern52", "laplacian", "linear", "polynomial"]
 )
-def test_weights_are_repeated_rows_and_slopes_are_differences(kernel):
+@pytest.mark.parametrize("descent", [None, Descent(steps=15)])
+def test_weights_are_repeated_rows_and_slopes_are_differences(kernel, descent):
     table, queries = table_of(40), table_of(10, seed=1)
-    spec = spec_of(kernel=kernel, bandwidth=1.5, ridge=0.5)
+    spec = spec_of(kernel=kernel, bandwidth=1.5, ridge=0.5, descent=descent)
     model = fit(table, spec).model
     repeated = fit({name: np.repeat(column, table["w"]) for name, column in table.items()}, replace(spec, weights=None))
     answer = model.predict(queries, slopes=True)
