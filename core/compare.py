@@ -1,7 +1,7 @@
 """With no estimator given: try each kind on the same folds, and keep the best.
 
 One set of bandwidths, proposed by marginal likelihood, screens them all cheaply. Only a kind that comes close to the
-best is then searched in full.
+best is then searched in full, and on few rows that search must win clearly: it has fitted some of their noise.
 """
 
 from contextlib import suppress
@@ -22,6 +22,10 @@ _ROWS_IN_A_SECOND = 700
 """The rows on which a comparison takes about that long. Its time grows with their cube."""
 _CLOSE = 1.01
 _MOST_LOCAL_FEATURES = 20
+_OPTIMISM = 5.0
+"""Times (features + 1) / rows: about the share by which a full search flatters its own error."""
+_FEW_ROWS = 50
+"""Times (features + 1). On fewer, a full search or the Gaussian kernel wins by luck more often than on merit."""
 
 
 @dataclass(frozen=True)
@@ -58,9 +62,11 @@ def _contest(task: Task, classifies: bool, sampled: bool) -> list[tuple[Estimato
         screened = threaded(lambda entrant: _tried(replace(task, bandwidths=entrant.screen), entrant), entrants)
     lowest = min(map(_error, screened))
     close = [index for index, entrant in enumerate(entrants) if _error(screened[index]) < entrant.close * lowest]
+    optimism = _OPTIMISM * (len(task.features) + 1) / len(task.rows)
     with stage(0.7, 1), using(replace(current(), time_budget=current().time_budget / 2 / max(len(close), 1))):
         for index, outcome in zip(close, threaded(lambda index: _tried(task, entrants[index]), close), strict=True):
-            screened[index] = min(outcome, screened[index], key=_error)
+            if _error(outcome) * (1 + optimism) < lowest or lowest < _error(outcome) < _error(screened[index]):
+                screened[index] = outcome
     rivals = [(entrant.estimator, outcome) for entrant, outcome in zip(entrants, screened, strict=True) if outcome]
     if not rivals:
         raise BudgetError("No kind of model could be fitted within the limits: name an estimator to learn why.")
@@ -71,8 +77,9 @@ def _entrants(task: Task, classifies: bool, sampled: bool) -> list[_Entrant]:
     """Matérn 3/2 suits most real tables, the Laplacian rough or additive ones, and the Gaussian very smooth ones."""
     proposal, width = relevant_bandwidths(task.rows, "matern32", task.bandwidths[0]), len(task.features)
     penalised = KernelLogistic if classifies else KernelRidge
-    entrants = [_Entrant(penalised(kernel="gaussian"), [proposal / 1.5], _CLOSE)]
-    if width > 1 or not sampled:  # On many rows of one feature, the others are as good and take linear time.
+    few = len(task.rows) < _FEW_ROWS * (width + 1)
+    entrants = [] if few else [_Entrant(penalised(kernel="gaussian"), [proposal / 1.5], _CLOSE)]
+    if width > 1 or few or not sampled:  # On many rows of one feature, the others are as good and take linear time.
         entrants[:0] = [
             _Entrant(penalised(kernel="matern32"), [proposal]),
             _Entrant(penalised(kernel="laplacian"), [proposal * LAPLACIAN_STRETCH]),
@@ -80,7 +87,7 @@ def _entrants(task: Task, classifies: bool, sampled: bool) -> list[_Entrant]:
     if classifies:
         return [*entrants, _Entrant(KernelLogistic(kernel="linear"), [task.rows.scales])]
     # Local weights must fall off sooner than a ridge kernel. Their best bandwidths differ more from the proposal too.
-    close = 1.1 if width <= 2 else _CLOSE
+    close = 0 if few else 1.1 if width <= 2 else _CLOSE
     entrants.append(_Entrant(NadarayaWatson(), [proposal / 6, proposal / 15], close))
     if width <= _MOST_LOCAL_FEATURES and not all(task.rows.levels):
         entrants.append(_Entrant(LocalPolynomial(), [proposal / 2, proposal / 6], close))

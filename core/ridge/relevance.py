@@ -4,6 +4,7 @@ With a dozen bandwidths to set, the likelihood overfits less than a held-out err
 """
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy.linalg import lapack
@@ -26,6 +27,9 @@ _LOG_BANDWIDTHS = -6.0, 8.0
 _LOG_RIDGES = -18.0, 5.0
 _GAIN = 0.05
 """A step that gains less log-likelihood than this ends the search."""
+_UNLIKELY = 3.0
+_FINE_GAPS = 15.0
+"""A bandwidth of this many scales over the rows spans about four gaps between neighbours."""
 _STAND_IN = "matern32"
 LAPLACIAN_STRETCH = 4.0
 """exp(−‖u‖₁) falls about as fast as Matérn 3/2 does at this many times its bandwidth."""
@@ -51,6 +55,7 @@ def relevant_bandwidths(rows: Rows, kernel: str, fixed: Array) -> Array:
     radial = RADIAL[_STAND_IN if kernel == "laplacian" or kernel not in RADIAL else kernel]
     blocks = [block for block in _blocks(rows) if len(block.y) > 2 and block.y.any()]
     size, baseline = sum(len(block.y) for block in blocks), []
+    residuals: dict[bytes, Array] = {}
 
     def bandwidths(point: Array) -> Array:
         found = fixed / stretch
@@ -61,14 +66,24 @@ def relevant_bandwidths(rows: Rows, kernel: str, fixed: Array) -> Array:
         """Per row, so that the first step is modest, and from the start's value, so that the tolerance is absolute."""
         value, gradient = _prior(point[:-1])
         for block in blocks:
-            deviance, slopes = _likelihood(block, radial, bandwidths(point), float(np.exp(point[-1])))
+            deviance, slopes, residuals[point.tobytes()] = _likelihood(
+                block, radial, bandwidths(point), float(np.exp(point[-1]))
+            )
             value, gradient = value + deviance, gradient + slopes[np.append(free, True)]
         baseline.append(value)
         return (value - baseline[0]) / size, gradient / size
 
     if blocks and free.any():
         low, high = np.array([_LOG_BANDWIDTHS] * (len(start) - 1) + [_LOG_RIDGES]).T
-        start = descend(objective, start, low, high, passes=40, tolerance=_GAIN / size)[1]
+        search = partial(descend, objective, low=low, high=high, passes=40, tolerance=_GAIN / size)
+        found = search(start)
+        # A wiggle much finer than the bandwidth passes for noise, and gives the gradient no hint of itself.
+        agreement = _neighbours_agree(blocks[-1], residuals[found[1].tobytes()])[free]
+        if agreement.max() > _UNLIKELY:
+            start[:-1] += 2
+            start[agreement.argmax()] = np.log(_FINE_GAPS / len(blocks[-1].y))
+            found = min(found, search(start), key=lambda each: each[0])
+        start = found[1]
     return np.where(free, bandwidths(start) * stretch, fixed)
 
 
@@ -91,14 +106,22 @@ def _block(rows: Rows) -> _Block:
     return _Block(np.hstack(parts), owners, y / (np.abs(y).max() or 1), rows.w.mean() / rows.w)
 
 
+def _neighbours_agree(block: _Block, residuals: Array) -> Array:
+    """For each feature, how well the signs of the residuals agree between neighbours along it, as a z-score."""
+    signs = np.sign(residuals - np.median(residuals))
+    ordered = signs[np.argsort(block.columns, axis=0, kind="stable")]
+    by_column = np.einsum("ij,ij->j", ordered[1:], ordered[:-1]) / len(signs) ** 0.5
+    return np.bincount(block.owners, by_column) / np.bincount(block.owners)
+
+
 def _prior(logs: Array) -> tuple[float, Array]:
     deviations, spread = logs - logs.mean(), _PRIOR_FREEDOM * _PRIOR_WIDTH**2
     pulls = (_PRIOR_FREEDOM + 1) * deviations / (spread + deviations**2)
     return (_PRIOR_FREEDOM + 1) / 2 * np.log1p(deviations**2 / spread).sum(), np.append(pulls - pulls.mean(), 0)
 
 
-def _likelihood(block: _Block, kernel: Radial, bandwidths: Array, ridge: float) -> tuple[float, Array]:
-    """Minus the restricted log-likelihood, with the scale profiled out, and its gradient in the logs of the settings.
+def _likelihood(block: _Block, kernel: Radial, bandwidths: Array, ridge: float) -> tuple[float, Array, Array]:
+    """Minus the restricted log-likelihood, with the scale profiled out; its gradient in the settings' logs; and Gy.
 
     With C = K + ridge·noise, and G = C⁻¹ less its part along the constant, that is
     ½[(n−1)·log yᵀGy + log|C| + log 1ᵀC⁻¹1]. It changes by ½ Σ W∘dC, where W = G − (n−1)·Gy(Gy)ᵀ / yᵀGy.
@@ -125,4 +148,4 @@ def _likelihood(block: _Block, kernel: Radial, bandwidths: Array, ridge: float) 
     derivative *= inverse
     by_column = 2 * np.einsum("ij,ij->j", points, derivative @ points - derivative.sum(axis=1)[:, None] * points)
     value = ((size - 1) * np.log(residual) + log_determinant + np.log(constant.sum())) / 2
-    return float(value), np.append(np.bincount(block.owners, by_column), by_ridge)
+    return float(value), np.append(np.bincount(block.owners, by_column), by_ridge), solved

@@ -119,6 +119,16 @@ def test_an_irrelevant_feature_drops_out(kernel):
     assert junk / table["junk"].std() > 5 * day / 105
 
 
+@pytest.mark.parametrize("estimator", [None, KernelRidge()])
+def test_a_fine_wiggle_among_idle_features_is_not_taken_for_noise(estimator):
+    generator = np.random.default_rng(0)
+    x = generator.random((3, 600))
+    truth = np.sin(190 * x[1]) + 2 * x[1]
+    table = dict(zip("abc", x[:, :300], strict=True)) | {"y": truth[:300] + 0.2 * generator.normal(size=300)}
+    model = fit(table, FitSpec(target="y", estimator=estimator)).model
+    assert model.score(dict(zip("abc", x[:, 300:], strict=True)) | {"y": truth[300:]}).rmse < 0.25
+
+
 def test_the_comparison_is_shown_and_its_best_is_kept():
     fitted = fit(wave(), FitSpec(target="y", cv=CrossValidation(scheme="kfold", folds=4, repeats=3)))
     comparison = fitted.cv.comparison
