@@ -5,18 +5,20 @@ from functools import cached_property
 
 import numpy as np
 
-from kernelwright.core.arrays import Array
+from kernelwright.core.arrays import Array, Index
 from kernelwright.core.family import Band, Variance
-from kernelwright.core.local.methods import answer
+from kernelwright.core.local.methods import answer, careful_answers
 from kernelwright.core.local.rates import seconds
 from kernelwright.core.local.sites import Sites
 from kernelwright.core.local.smoother import EXTRA, PRECISION, VALUE, Question, Smoother, Smoothing
+from kernelwright.core.local.voids import Voids
 from kernelwright.core.rows import Rows, sample
 from kernelwright.core.stored import stored
 
 _FEWEST_RESIDUALS, _MOST_RESIDUALS = 1_000, 5_000
 _RESIDUAL_SECONDS = 0.04
 _NARROWER = 0.7
+_INTERPOLATED = 1e-8
 
 
 @stored("local")
@@ -52,12 +54,24 @@ class LocalCurve:
 
     def residuals(self) -> Rows:
         """A row's residual is (1 − l)·its noise less the others' parts, so it is divided by √(1 − 2l + Σ l²)."""
-        rows = self.rows.take(sample(len(self.rows), self._residual_rows))
+        chosen, sites = sample(len(self.rows), self._residual_rows), self._smoother.sites
+        rows = self.rows.take(chosen)
         found = answer(self._smoother, Question(rows.x.T, extra="variance", noise=self._site_noise, quick=True))
         with np.errstate(all="ignore"):
             swelling = 1 - 2 * rows.w / found[PRECISION] + found[EXTRA][0]
-            residuals = (rows.y - self._smoother.sites.offset - found[VALUE]) / np.sqrt(swelling)
-        return replace(rows, y=np.where(swelling > 1e-8, residuals, np.nan))
+            residuals = (rows.y - sites.offset - found[VALUE]) / np.sqrt(swelling)
+        if len(alone := np.flatnonzero(~(swelling > _INTERPOLATED))):
+            residuals[alone] = self._held_out_residuals(rows.take(alone), sites.site_of(chosen[alone]))
+        return replace(rows, y=residuals)
+
+    def _held_out_residuals(self, rows: Rows, own: Index) -> Array:
+        """The same quantity, r / √(1 + Σ l²) with the row left out, where the fit passes through it and r is lost."""
+        sites = self._smoother.sites
+        if len(sites) < 2:
+            return np.full(len(rows), np.nan)
+        question = Question(rows.x.T, own, "variance", self._site_noise)
+        found = careful_answers(self._smoother, question)
+        return np.asarray((rows.y - sites.offset - found[VALUE]) / np.sqrt(1 + found[EXTRA][0]))
 
     @cached_property
     def _site_noise(self) -> Array:
@@ -70,6 +84,7 @@ class LocalCurve:
         sites = self._smoother.sites
         variances = noise(sites.x.T) * self._site_noise
         narrow = Smoother(sites, Smoothing(self.kernel, self.degree, self.bandwidth * _NARROWER))
+        voids = Voids(self._smoother, self.predict)
 
         def band(x: Array) -> tuple[Array, Array]:
             question = Question(x.T, extra="variance", noise=variances)
@@ -77,6 +92,6 @@ class LocalCurve:
             if len(empty := np.flatnonzero(np.isnan(found[VALUE]))):
                 found[:, empty] = answer(self._smoother, question.take(empty))
             centre = found[VALUE] + sites.offset
-            return centre, found[EXTRA][0] + (centre - self.predict(x)) ** 2
+            return centre, found[EXTRA][0] + (centre - self.predict(x)) ** 2 + voids.squared_bias(x)
 
         return band

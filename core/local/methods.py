@@ -155,21 +155,21 @@ def _joined(parts: list[Answers]) -> Answers:
 def _by_windows(smoother: Smoother, question: Question) -> Array:
     plain = question.own is None and not question.extra
     if len(question) < CROWD or not (plain and smoother.gaussian and _linear(smoother, question)):
-        return _carefully(smoother, question)
+        return careful_answers(smoother, question)
 
     def exact(x: Array) -> Array:
-        return _carefully(smoother, Question(x[None]))[VALUE, :]
+        return careful_answers(smoother, Question(x[None]))[VALUE, :]
 
     answers = np.zeros_like(question.blank())
     with stage(0, 0.5):
         answers[VALUE] = interpolated(exact, smoother.sites.x[0], question.x[0], smoother.sites.deviation)
     if len(rest := np.flatnonzero(np.isnan(answers[VALUE]))):
         with stage(0.5, 1):
-            answers[:, rest] = _carefully(smoother, question.take(rest))
+            answers[:, rest] = careful_answers(smoother, question.take(rest))
     return answers
 
 
-def _carefully(smoother: Smoother, question: Question) -> Array:
+def careful_answers(smoother: Smoother, question: Question) -> Array:
     answers = question.blank()
 
     def work(batch: tuple[Index | slice, slice | tuple[Index, int]]) -> None:

@@ -6,7 +6,7 @@ import pytest
 from kernelwright.core.errors import InputError
 from kernelwright.core.fitting import fit
 from kernelwright.core.noise import estimate_noise
-from kernelwright.core.spec import FitSpec, Interval, KernelLogistic
+from kernelwright.core.spec import FitSpec, Interval, KernelLogistic, NadarayaWatson
 from tests.core.simulations import ESTIMATORS, SIMULATIONS, coverage
 
 each_kind = pytest.mark.parametrize("estimator", ESTIMATORS.values(), ids=ESTIMATORS)
@@ -64,3 +64,23 @@ def test_noise_is_traced_to_the_features_that_change_it():
     noise = estimate_noise(x, deviation * generator.normal(size=4_000), [False, True, False])
     assert {factor.column for factor in noise.factors} == {1, 2}
     assert np.abs(np.sqrt(noise.variance(x)) / deviation - 1).mean() < 0.06
+
+
+@each_kind
+@pytest.mark.parametrize("features", [1, 2])
+def test_intervals_allow_for_what_a_gap_may_hide(estimator, features):
+    generator = np.random.default_rng(0)
+    x = np.column_stack([np.arange(400.0), generator.random(400)])[:, :features]
+    y, gap = np.sin(x[:, 0] / 8) + 0.05 * generator.normal(size=400), np.abs(x[:, 0] - 200) < 30
+    table = {f"x{position}": column[~gap] for position, column in enumerate(x.T)} | {"y": y[~gap]}
+    answer = fit(table, FitSpec(target="y", estimator=estimator)).model.predict_matrix(x, Interval(kind="prediction"))
+    assert np.mean(((answer.lower < y) & (y < answer.upper))[gap]) > 0.85
+    assert np.median(answer.upper - answer.lower) < 0.3
+
+
+def test_a_fit_that_passes_through_its_rows_still_has_intervals():
+    y = np.random.default_rng(0).normal(size=500)
+    estimator = NadarayaWatson(bandwidth=0.1)
+    model = fit({"x": np.arange(500), "y": y}, FitSpec(target="y", estimator=estimator)).model
+    answer = model.predict({"x": [250]}, Interval())
+    assert answer.upper - answer.lower == pytest.approx(2 * 1.96, rel=0.15)
