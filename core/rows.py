@@ -8,6 +8,8 @@ import numpy as np
 from kernelwright.core.arrays import Array, Index, Mask
 
 SCALE_ROWS = 20_000
+_FENCE, _SWELLING = 20, 3
+"""Values so many interquartile ranges out, such as −9999 for "unknown", set no scale if they swell it so many times."""
 
 
 @dataclass(frozen=True)
@@ -58,9 +60,15 @@ class Rows:
         It follows a feature's units and ignores its origin, so a search in these units is the same in any.
         """
         columns = self.x[sample(len(self), SCALE_ROWS)]
-        lower, upper = np.quantile(columns, [0.05, 0.95], axis=0)
+        lower, first, third, upper = np.quantile(columns, [0.05, 0.25, 0.75, 0.95], axis=0)
         deviation = (columns - lower).std(axis=0)
         scales = np.where(upper > lower, np.minimum(deviation, upper - lower), deviation)
+        fence = _FENCE * (third - first)
+        inside = (columns >= first - fence) & (columns <= third + fence)
+        for feature in np.flatnonzero((fence > 0) & ~inside.all(axis=0)):
+            bulk = (columns[inside[:, feature], feature] - first[feature]).std()
+            if 0 < _SWELLING * bulk < deviation[feature]:
+                scales[feature] = min(scales[feature], bulk)
         scales = np.where(scales > 0, scales, self.high - self.low)
         return np.where((scales > 0) & (np.array(self.levels) == 0), scales, 1.0)
 
