@@ -65,7 +65,8 @@ def _beyond_chance(rows: Rows, places: NDArray[np.uint64], counts: Index) -> boo
     neighbours = np.diff(places[order]) != 0
     if not neighbours.any():
         return False
-    chance = float(np.mean(np.diff(rows.y[order])[neighbours] == 0))
+    # Laplace's rule, since a few neighbours that all differ do not show that chance is nil.
+    chance = (np.count_nonzero(np.diff(rows.y[order])[neighbours] == 0) + 1) / (int(neighbours.sum()) + 2)
     tied, agreeing = _pairs(np.unique(places, return_counts=True)[1]), _pairs(counts)
     significant = agreeing > tied * chance + 3 * np.sqrt(tied * chance * (1 - chance) + 1)
     return bool(significant and agreeing * (1 - chance) > 3 * (tied - agreeing) * chance)

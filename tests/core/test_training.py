@@ -112,3 +112,17 @@ def test_rows_that_agree_by_chance_stay_apart(seed, values):
     y = (np.sin(6 * x / values) + generator.normal(size=400)).round()
     assert merged_copies(rows_of(x, y)) is None
     assert len(merged_copies(rows_of(np.tile(x, 2), np.tile(y, 2)))) <= 400
+
+
+@pytest.mark.parametrize("count", [1, 20])
+def test_far_outliers_do_not_set_the_scale_of_a_search(count):
+    x = np.random.default_rng(0).normal(size=200)
+    x[:count] = -9999
+    assert Rows(x[:, None], x, None, (0,)).scales == pytest.approx([x[count:].std()])
+
+
+def test_replicates_that_agree_by_chance_are_not_copies():
+    doses = np.repeat(np.arange(6.0), 10)
+    for seed in range(20):
+        lengths = np.round(5 * doses + 2 * np.random.default_rng(seed).normal(size=60), 1) // 0.3
+        assert merged_copies(Rows(doses[:, None], lengths, None, (0,))) is None
