@@ -15,7 +15,7 @@ from kernelwright.core.logistic import paths
 from kernelwright.core.logistic.descent import Descender
 from kernelwright.core.logistic.newton import Logistic, log_loss
 from kernelwright.core.metrics import auc
-from kernelwright.core.report import Loss, Settings, Solver, Steps
+from kernelwright.core.report import Loss, Notice, Settings, Solver, Steps
 from kernelwright.core.ridge.cholesky import Factor, pivoted_cholesky
 from kernelwright.core.ridge.descent import listed_steps
 from kernelwright.core.ridge.expansion import Expansion
@@ -180,6 +180,12 @@ def _with_validation(outcome: Outcome, found: Found, spec: KernelLogistic, table
     elif not penalties(spec):
         tried = [each.ridge or 0.0 for each in found.candidates.settings if each.bandwidth == chosen.bandwidth]
         notices += at_bound("ridge", chosen.ridge or 0.0, min(tried), max(tried))
+    if not paths.tests_both_classes(folds):
+        detail = (
+            "No fold both trains on one of the classes and holds out a row of it, so the cross-validation says little, "
+            "and an automatic ridge keeps the fit nearly flat. Send more rows of that class, or choose another scheme."
+        )
+        notices = [Notice("class_not_validated", detail)]
     with stage(0.95, 1):
         logits = _points(alone, folds, found.space)[0].logits
     y = np.broadcast_to(folds.rows.y[folds.held], logits.shape)

@@ -43,6 +43,14 @@ def stable_step(descent: Descent, features: Array, weights: Array, ridge: float)
     return descent.step_size or largest / 2
 
 
+def tests_both_classes(folds: Folds) -> bool:
+    """Whether each class has a held-out row whose training rows have both. If not, the held-out loss is one-sided."""
+    y, held = folds.rows.y, folds.held
+    mixed = (folds.train_totals(y) > 0) & (folds.train_totals(1 - y) > 0)
+    tested = np.take_along_axis(mixed, folds.labels[:, held], axis=1).any(axis=0)
+    return len(np.unique(y[held][tested])) == 2
+
+
 def _is_past_the_best(points: list[Point], latest: int) -> bool:
     errors = [point.error for point in points]
     return min(errors[-latest:]) > _PAST_THE_BEST * min(errors)
@@ -81,6 +89,8 @@ class Paths:
         squares = float(np.einsum("ij,ij,i->", features, features, weights))
         shared = float(np.sum((weights @ features) ** 2) / weights.sum()) * self._spec.intercept
         top = max(squares - shared, 1e-4 * squares, 1e-50) / 4 / self._scales.mean()
+        if not tests_both_classes(self._folds):
+            return [float(max(top, squares / 4 / self._scales.mean()))]
         return [float(top * _RIDGE_RATIO**-index) for index in range(AUTO_RIDGES)]
 
     def _solved(self, solver: Logistic, penalty: float) -> Point:

@@ -189,3 +189,11 @@ def test_what_a_classifier_cannot_do_is_refused():
         fit(table, spec_of(ridge=0))
     with pytest.raises(InputError, match="regression estimators"):
         fit(table, spec_of(bandwidth=1, ridge=1)).model.predict(table, Interval())
+
+
+@pytest.mark.parametrize("estimator", [None, KernelLogistic()])
+def test_a_class_of_one_row_is_not_memorised(estimator):
+    table = {"a": np.random.default_rng(0).normal(size=100), "y": np.arange(100) == 0}
+    fitted = fit(table, FitSpec(target="y", estimator=estimator))
+    assert fitted.model.predict(table).predictions.max() < 0.03
+    assert [notice.code for notice in fitted.report.notices] == ["class_not_validated"]
