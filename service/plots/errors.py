@@ -14,6 +14,7 @@ from kernelwright.service.plots.tuned import Scores, Tuned
 
 _ALL, _FOLD, _MARGIN = "All held-out rows", "Each fold", "± one standard error"
 _MOST_DOTS = 3000
+_MOST_CELLS = 50_000
 
 
 def _set_axis(axes: Axes, which: Literal["x", "y"], setting: Tuned, room: int) -> None:
@@ -117,8 +118,15 @@ def _edges(setting: Tuned, centres: Array) -> Array:
     return np.asarray(np.exp(np.convolve(np.pad(logs, 1, "reflect", reflect_type="odd"), [0.5, 0.5], "valid")))
 
 
+def _bridged(cells: Array, along: Array) -> Array:
+    """Each row with the gaps between its cells interpolated: a search gives each bandwidth ridges of its own."""
+    logs, tried = np.log(along), ~np.isnan(cells)
+    rows = [np.interp(logs, logs[own], row[own], np.nan, np.nan) for row, own in zip(cells, tried, strict=True)]
+    return np.array(rows)
+
+
 def heat_map(axes: Axes, scores: Scores, across: Tuned, up: Tuned, room: int) -> None:
-    """A cell for each pair of values; a dot for each candidate, where they form no grid."""
+    """A cell for each pair of values; a dot for each candidate, where they form neither a grid nor rows."""
     x, y = across.placed, up.placed
     (columns, column), (rows, row) = (np.unique(values, return_inverse=True) for values in (x, y))
     errors = np.maximum(scores.errors, 1e-250)
@@ -129,9 +137,15 @@ def heat_map(axes: Axes, scores: Scores, across: Tuned, up: Tuned, room: int) ->
         "cmap": "viridis_r",
         "rasterized": len(errors) > 200,
     }
-    if len(columns) * len(rows) <= 1.1 * len(np.unique(x + 1j * y)):
+    pairs, size = len(np.unique(x + 1j * y)), len(columns) * len(rows)
+    is_grid = size <= 1.1 * pairs
+    if is_grid or (pairs >= 4 * min(len(columns), len(rows)) and size <= _MOST_CELLS):
         cells = np.full((len(rows), len(columns)), np.nan)
         np.fmin.at(cells, (row, column), errors)
+        if not (is_grid or across.levels) and len(columns) > len(rows):
+            cells = _bridged(cells, columns)
+        elif not (is_grid or up.levels):
+            cells = _bridged(cells.T, rows).T
         shown: Collection = axes.pcolormesh(_edges(across, columns), _edges(up, rows), cells, **colours)
         axes.grid(False)
     else:

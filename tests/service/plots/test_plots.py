@@ -146,3 +146,12 @@ def test_a_large_table_makes_no_larger_picture():
     model = fit({"x": x, "y": x**2}, FitSpec(target="y", estimator=NadarayaWatson(bandwidth=0.1))).model
     for figure in draw_fit({"m": model}, FitOptions()), draw_residuals("m", model):
         assert 100 < len(drawn(figure.axes[0], "Training rows").get_xdata()) <= 2000
+
+
+def test_a_search_fills_its_heat_map():
+    """Each bandwidth has ridges of its own, which form no grid."""
+    rows = {name: np.array(table()[name]) for name in "xy"}
+    report = fit(rows, FitSpec(target="y", estimator=KernelRidge())).cv
+    (cells,) = draw_cv("", report, CvOptions(setting=["ridge", "bandwidth"])).axes[0].collections
+    assert cells.get_array().ndim == 2
+    assert cells.get_array().count() > 0.9 * cells.get_array().size
