@@ -1,6 +1,7 @@
 """A model seen along one or two features, with the others held still."""
 
 import math
+from typing import Any
 
 import numpy as np
 from matplotlib.axis import Axis, XAxis
@@ -52,8 +53,9 @@ def label_axis(axis: Axis, feature: Feature, room: int) -> None:
         axis.set_major_formatter(ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
     elif feature.levels:
         codes = range(0, len(feature.levels), math.ceil(len(feature.levels) / min(_MOST_LEVELS, room // 9)))
-        letters = room // len(codes) - 1 if isinstance(axis, XAxis) else 7
-        axis.set_ticks(codes, [written(feature.levels[code], letters) for code in codes])
+        # Along the axis, where the margin has no room for them across it.
+        turned: dict[str, Any] = {} if isinstance(axis, XAxis) else {"rotation": 90, "va": "center"}
+        axis.set_ticks(codes, [written(feature.levels[code], room // len(codes) - 1) for code in codes], **turned)
 
 
 def target_label(model: Model, room: int) -> str:
