@@ -65,12 +65,14 @@ def _has_row_names(data: bytes, records: list[list[str]], delimiter: str) -> boo
     return longer and (delimiter == "\t" or re.match(rb'".*\n"', data) is not None)
 
 
-def _is_spaced(records: list[list[str]]) -> bool:
+def _is_spaced(records: list[list[str]], quoted: bool) -> bool:
     """Whether spaces divide columns. It takes a column of numbers: labels, dates and prices have spaces too."""
     if len(records) < 2 or len({*map(len, records)}) > 1:
         return False
     numeric = np.array([[bool(_PLAIN.fullmatch(cell)) for cell in record] for record in records[1:]]).all(axis=0)
-    return bool(numeric.all() or (numeric.any() and not any(is_value(" ".join(record)) for record in records[1:])))
+    # "Shop 5" under "shop name" is one label.
+    mixed = numeric.any() and (quoted or len(numeric) > 2)
+    return bool(numeric.all() or (mixed and not any(is_value(" ".join(record)) for record in records[1:])))
 
 
 def _find_delimiter(data: bytes) -> str:
@@ -83,7 +85,7 @@ def _find_delimiter(data: bytes) -> str:
             return 0
         count = max(Counter(map(len, splits)).values())
         if delimiter == " ":
-            return count * _is_spaced(records[_has_row_names(data, records, " ") :])
+            return count * _is_spaced(records[_has_row_names(data, records, " ") :], data.startswith(b'"'))
         if (
             delimiter == ","
             and len(records[0]) == 1
