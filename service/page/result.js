@@ -104,19 +104,19 @@ export function showResult(version, versions) {
 }
 
 async function download() {
-  const rows = $("#rows").files[0] ?? file;
+  const [rows, section] = $("#rows").files.length ? [$("#rows").files[0], "#predict"] : [file, "#data"];
   if (!rows) throw new Error(`Choose a file with the columns ${shown.features.join(", ")}.`);
   const call = {
     method: "POST",
     path: path("predict"),
-    query: { ...readOptions(), interval: $("#interval").value },
+    query: { ...readOptions(section), interval: $("#interval").value },
     file: rows,
     accept: "text/csv",
     save: `${shown.model}-${shown.version}-predictions.csv`,
   };
   showCurl("#predict", curl(call));
   showNotices($("#predict-notices"), []);
-  const response = await send(call).catch(offerOptions);
+  const response = await send(call).catch((error) => offerOptions(section, error));
   showNotices($("#predict-notices"), JSON.parse(response.headers.get("Kernelwright-Notices") ?? "[]"));
   const href = URL.createObjectURL(await response.blob());
   element("a", { href, download: call.save }).click();
@@ -126,5 +126,12 @@ async function download() {
 export function setUpResult() {
   for (const id of ["#compare", "#band", "#across", "#up"]) $(id).onchange = showPlot;
   $("#candidates").ontoggle = showCandidates;
+  // Another file has options of its own: what settled the table could misread it.
+  const reading = Object.assign($("#data .reading").cloneNode(true), { hidden: true });
+  $("#predict-notices").after(reading);
+  $("#rows").onchange = () => {
+    reading.hidden = !$("#rows").files.length;
+    reading.querySelector("form").reset();
+  };
   $("#predict-form").onsubmit = reporting("#predict", download);
 }

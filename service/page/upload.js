@@ -5,12 +5,12 @@ import { $, element, reporting, showCurl, showNotices, table, turns } from "./do
 
 export let file = null;
 
-export const readOptions = () => Object.fromEntries(new FormData($("#read-options")));
+export const readOptions = (section) => Object.fromEntries(new FormData($(`${section} .reading form`)));
 
-/** Opens the reading options if the error asks for one of them. */
-export function offerOptions(error) {
-  if (Object.keys(readOptions()).some((name) => new RegExp(`${name}[=\`]`).test(error.message))) {
-    $("#reading").open = true;
+/** Opens the section's reading options if the error asks for one of them. */
+export function offerOptions(section, error) {
+  if (Object.keys(readOptions(section)).some((name) => new RegExp(`${name}[=\`]`).test(error.message))) {
+    $(`${section} .reading`).open = true;
   }
   throw error;
 }
@@ -37,7 +37,7 @@ export function setUpUpload(onDataset) {
   const upload = reporting("#data", async () => {
     if (!file) return;
     const overtaken = turn();
-    const call = { method: "POST", path: "datasets", query: readOptions(), file };
+    const call = { method: "POST", path: "datasets", query: readOptions("#data"), file };
     onDataset(null);
     $("#file-name").textContent = file.name;
     $("#shape").textContent = "Reading…";
@@ -51,19 +51,19 @@ export function setUpUpload(onDataset) {
     } catch (error) {
       if (overtaken()) return;
       $("#shape").textContent = "";
-      offerOptions(error);
+      offerOptions("#data", error);
     }
     showCurl("#data", curl(call));
   });
   const take = ([chosen]) => {
     if (!chosen) return;
     file = chosen;
-    $("#read-options").reset(); // What settled one file could misread the next.
+    $("#data form").reset(); // What settled one file could misread the next.
     $("#file").value = ""; // So that a corrected file of the same name can be chosen.
     upload();
   };
   $("#file").onchange = (event) => take(event.target.files);
-  $("#read-options").onchange = upload;
+  $("#data form").onchange = upload;
   document.ondragover = document.ondragleave = document.ondrop = (event) => {
     if (event.target === $("#rows") || !event.dataTransfer.types.includes("Files")) return;
     event.preventDefault();

@@ -136,3 +136,18 @@ def test_a_key_is_asked_for_and_a_fit_can_be_cancelled(page, tmp_path):
         environment = {"PATH": os.environ["PATH"], "KEY": key}
         answer = subprocess.run(["sh", "-c", command], cwd=tmp_path, env=environment, capture_output=True, check=True)
         assert re.search(rb'"rows": ?40', answer.stdout)
+
+
+def test_rows_to_predict_are_not_read_as_the_table_was(page, server, client):
+    page.goto(server.url)
+    days = "".join(f"{day:02}/04/2026,{day % 5}\n" for day in range(1, 13))
+    page.locator("#file").set_input_files(file("april.csv", f"day,y\n{days}"))
+    page.locator("#data").get_by_role("combobox", name="Dates").select_option(label="Day first")
+    fit(page)
+    expect_plot(page, "Fit")
+    page.locator("#rows").set_input_files(file("new.csv", "day\n04/03/2026\n"))
+    page.get_by_role("button", name="Download CSV").click()
+    expect(page.locator("#predict [role=alert]")).to_contain_text("dates=dmy or dates=mdy")
+    page.locator("#predict").get_by_role("combobox", name="Dates").select_option(label="Month first")
+    expected = client.post("/v1/models/april/predict", json={"data": {"day": ["2026-04-03"]}}).json()
+    assert [float(row["prediction"]) for row in download(page)] == expected["predictions"]
