@@ -48,7 +48,7 @@ def _database(settings: Settings) -> Database:
 
 
 def _pair(database: Database, storage: Storage) -> None:
-    """The first replica marks its storage. One that lacks the mark would publish models that no other can load."""
+    """The first start marks the storage. One without the mark lacks the stored models, and would hide new ones."""
     with database.read() as connection:
         mark = connection.scalar(select(catalogue.c.storage_mark))
     if mark is None:
@@ -59,7 +59,7 @@ def _pair(database: Database, storage: Storage) -> None:
     if storage.read(mark) is None:
         raise CannotStart(
             f"This database keeps its files elsewhere: the storage has no {mark}. "
-            f"Give every replica the same {variable('storage_url')}."
+            f"Give each server on it the same {variable('storage_url')}."
         )
 
 
@@ -71,7 +71,7 @@ def open_store(settings: Settings) -> Iterator[Store]:
             storage = open_storage(settings)
             database = stack.enter_context(closing(_database(settings)))
             database.migrate()
-            if settings.database_url is not None:
+            if settings.database_url or settings.storage_url:
                 _pair(database, storage)
         except (OSError, Unavailable) as error:
             raise CannotStart(f"The store cannot be opened. {error}") from error

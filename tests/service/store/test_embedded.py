@@ -91,3 +91,11 @@ with app.open_store(settings.Settings(data_dir=sys.argv[1])):
     print(*{"psycopg", "dask", "distributed", "obstore"} & sys.modules.keys())
 """
     assert subprocess.check_output([sys.executable, "-c", script, tmp_path], text=True).strip() == ""
+
+
+def test_another_storage_than_the_catalogue_s_is_refused(tmp_path):
+    first, other = (Settings(data_dir=tmp_path / "data", storage_url=(tmp_path / name).as_uri()) for name in "ab")
+    with open_store(first) as store:
+        publish(store)
+    with pytest.raises(CannotStart, match="keeps its files elsewhere"), open_store(other):
+        pass
