@@ -71,7 +71,7 @@ def _is_spaced(records: list[list[str]], quoted: bool) -> bool:
         return False
     numeric = np.array([[bool(_PLAIN.fullmatch(cell)) for cell in record] for record in records[1:]]).all(axis=0)
     # "Shop 5" under "shop name" is one label.
-    mixed = numeric.any() and (quoted or len(numeric) > 2)
+    mixed = numeric.any() and (quoted or len(records[0]) > 2)
     return bool(numeric.all() or (mixed and not any(is_value(" ".join(record)) for record in records[1:])))
 
 

@@ -84,6 +84,6 @@ def note_last_row(table: Table, reading: Reading) -> None:
                 is_sum, is_mean = np.isclose(ratio, [1, np.count_nonzero(~np.isnan(column[:-1]))], _ROUNDING, 0)
             if not (is_sum or is_mean):
                 return
-            summed |= is_sum
+            summed |= bool(is_sum)
     if summed:
         reading.note("total_row", "The last row is the sum of those above it. It was kept: delete it if it is a total.")
