@@ -1,4 +1,4 @@
-"""The error that a local fit cannot see: far from every row it repeats the nearest ones, while the true curve moves on."""
+"""The error that a local fit cannot see: far from every row it repeats the nearest, while the curve moves on."""
 
 from collections.abc import Callable
 from functools import cached_property
@@ -28,7 +28,7 @@ class Voids:
         """How much more the curve changes over the distance to the nearest row than over a usual one."""
         if not len(self._sites.numeric) or len(self._sites) < 2:
             return np.zeros(len(x))
-        distances = self._nearest(x)
+        distances = self._nearest(x.clip(self._sites.rows.low, self._sites.rows.high))
         if distances.max() <= 1 or distances.max() <= self._usual:
             return np.zeros(len(x))
         return np.where(distances > self._usual, self._change(distances) - self._change(self._usual), 0).clip(min=0)
@@ -62,7 +62,7 @@ class Voids:
         """Distances between probes, and the curve's mean squared change over the pairs up to each."""
         distances, changes = pdist(self._points(self._probes)), pdist(self._predict(self._probes)[:, None]) ** 2
         order = np.argsort(distances)
-        return distances[order], np.cumsum(changes[order]) / np.arange(1, len(order) + 1)
+        return np.asarray(distances[order], np.float64), np.cumsum(changes[order]) / np.arange(1, len(order) + 1)
 
     def _change(self, distances: Array | float) -> Array:
         """The pairs within twice a distance are that far apart on average."""
