@@ -104,6 +104,8 @@ def _polish_jagged(trials: Trials, start: Array, seconds: float) -> None:
     """A compact kernel's error has kinks and steps, where gradients stall: go on by trying each axis both ways."""
     with stage(0, 0.15):
         trials.errors(start + np.array([[0.0], [0.3], [0.6], [1.0]]))
+        if trials.found().best.candidate.unanswered[0]:  # Only a much wider window may reach a lonely row.
+            trials.errors(start + np.array([[1.4], [1.8], [2.3], [3.0]]))
     if trials.space.pattern.kernel != "uniform":
         with stage(0.15, 0.6):
             trials.descend(trials.best, REFINING_PASSES, _TIGHT)

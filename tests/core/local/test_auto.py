@@ -8,9 +8,10 @@ import pytest
 
 from kernelwright.core import runtime
 from kernelwright.core.errors import BudgetError
+from kernelwright.core.fitting import fit
 from kernelwright.core.rows import Rows
 from kernelwright.core.runtime import Runtime, using
-from kernelwright.core.spec import CrossValidation, Grid, Range, SmoothingKernelGrid
+from kernelwright.core.spec import CrossValidation, FitSpec, Grid, NadarayaWatson, Range, SmoothingKernelGrid
 from tests.core.local import oracle
 from tests.core.local.tables import SHAPES, fitted, table
 
@@ -156,3 +157,20 @@ def test_a_cluster_gives_the_same_fit_and_is_sent_the_rows_once(bandwidth, monke
         spread = fitted(rows, bandwidth=bandwidth).report
     assert spread == fitted(rows, bandwidth=bandwidth).report
     assert 1 <= len(set(map(id, sent))) <= 2
+
+
+def test_compact_windows_widen_to_reach_a_lonely_row():
+    generator = np.random.default_rng(0)
+    a, b = generator.uniform(0, 6, (2, 35))
+    a[0] = 16
+    columns = {"a": a, "b": b, "y": a + b + generator.normal(size=35)}
+    auto, wide = (
+        fit(
+            columns,
+            FitSpec(
+                target="y", estimator=NadarayaWatson(kernel="epanechnikov", bandwidth=bandwidth), cv=CrossValidation()
+            ),
+        )
+        for bandwidth in ("auto", [10.5, 3.0])
+    )
+    assert auto.report.cv.mse <= wide.report.cv.mse
