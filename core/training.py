@@ -67,6 +67,12 @@ def read_training(data: TableLike, spec: FitSpec) -> Training:
     keys = numbers(roles["cv.column"], columns[roles["cv.column"]])[kept] if "cv.column" in roles else None
     if spec.cv and spec.cv.scheme == "forward" and isinstance(columns.get(roles.get("cv.column", "")), Categories):
         raise InputError(f"cv.column: {quoted(roles['cv.column'])} is text; forward needs numbers or ISO dates.")
+    if not spec.estimator and not target.classes and (y.min(), y.max()) == (0, 1) and np.isin(y, (0, 1)).all():
+        detail = (
+            f"{quoted(target.name)} holds only 0 and 1, and was fitted as a number, so predictions may pass those. "
+            'For probabilities, set estimator.kind to "kernel_logistic", or send true and false.'
+        )
+        notices.append(Notice("binary_target", detail))
     rows = Rows(x, y, weights, tuple(len(feature.levels) for feature in features))
     return Training(tuple(features), target, rows, keys, RowCounts(size, len(complete) - size), notices + dropped)
 

@@ -126,3 +126,8 @@ def test_replicates_that_agree_by_chance_are_not_copies():
     for seed in range(20):
         lengths = np.round(5 * doses + 2 * np.random.default_rng(seed).normal(size=60), 1) // 0.3
         assert merged_copies(Rows(doses[:, None], lengths, None, (0,))) is None
+
+
+def test_a_target_of_noughts_and_ones_is_pointed_to_the_classifier():
+    assert [notice.code for notice in read({"y": X % 2}).notices] == ["binary_target"]
+    assert not read({"y": X % 2}, estimator=KernelRidge()).notices
