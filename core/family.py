@@ -37,7 +37,10 @@ class RegressionCurve(Curve, Protocol):
     """A curve with intervals. They are prepared at the first request for one, so a fit pays nothing."""
 
     def residuals(self) -> Rows:
-        """Training rows, or a sample of many, with y replaced by a residual whose variance is the noise's."""
+        """Training rows, or a sample of many, with y replaced by a residual whose variance is the noise's.
+
+        A weight is the share of a degree of freedom that the fit has left to that residual.
+        """
 
     def band(self, noise: Variance) -> Band:
         """The error of the curve: the noise carried through the smoother, and its bias."""

@@ -1,5 +1,7 @@
 """Confidence and prediction intervals, from a curve's own error and the noise around it."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy.special import stdtrit
 
@@ -9,6 +11,8 @@ from kernelwright.core.noise import estimate_noise
 from kernelwright.core.spec import Interval
 
 FEWEST_RESIDUALS = 3
+_LEAST_FREEDOM = 0.25
+"""For each residual. Those of an interpolating fit are held-out errors, which still tell something of the noise."""
 
 
 class Intervals:
@@ -20,6 +24,7 @@ class Intervals:
         self._noise = None
         if len(residuals) >= FEWEST_RESIDUALS:
             self._noise = estimate_noise(residuals.x, residuals.y, [count > 0 for count in residuals.levels])
+            self._noise = replace(self._noise, rows=max(residuals.w.sum(), _LEAST_FREEDOM * len(residuals)))
             self._band = curve.band(self._noise.variance)
 
     def bounds(self, x: Array, predicted: Array, interval: Interval) -> tuple[Array, Array]:

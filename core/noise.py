@@ -36,7 +36,8 @@ class Noise:
     """σ²(x) = level · Π factor(one column of x), with each factor a smooth function of that column's rank."""
 
     level: float
-    rows: int
+    rows: float
+    """How many rows the level rests on, in effect."""
     factors: tuple[_Factor, ...]
 
     def variance(self, x: Array) -> Array:

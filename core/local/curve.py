@@ -62,7 +62,7 @@ class LocalCurve:
             residuals = (rows.y - sites.offset - found[VALUE]) / np.sqrt(swelling)
         if len(alone := np.flatnonzero(~(swelling > _INTERPOLATED))):
             residuals[alone] = self._held_out_residuals(rows.take(alone), sites.site_of(chosen[alone]))
-        return replace(rows, y=residuals)
+        return replace(rows, y=residuals, weights=np.nan_to_num(swelling).clip(0, 1))
 
     def _held_out_residuals(self, rows: Rows, own: Index) -> Array:
         """The same quantity, r / √(1 + Σ l²) with the row left out, where the fit passes through it and r is lost."""

@@ -28,7 +28,7 @@ class Voids:
         """How much more the curve changes over the distance to the nearest row than over a usual one."""
         if not len(self._sites.numeric) or len(self._sites) < 2:
             return np.zeros(len(x))
-        distances = self._nearest(x.clip(self._sites.rows.low, self._sites.rows.high))
+        distances = self._nearest(x)
         if distances.max() <= 1 or distances.max() <= self._usual:
             return np.zeros(len(x))
         return np.where(distances > self._usual, self._change(distances) - self._change(self._usual), 0).clip(min=0)

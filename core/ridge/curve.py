@@ -48,7 +48,8 @@ class RidgeCurve:
         with serial_blas:
             posterior = self._posterior
             residuals = posterior.residuals if self._refitted else self.rows.y - self.predict(self.rows.x)
-            return replace(self.rows, y=posterior.standardised(residuals))
+            standardised, freedoms = posterior.standardised(residuals)
+            return replace(self.rows, y=standardised, weights=freedoms)
 
     def band(self, noise: Variance) -> Band:
         with serial_blas:

@@ -95,11 +95,11 @@ class Posterior:
         """Of the posterior mean."""
         return np.asarray((self._rows.y - self._z @ self._whitened) * self._kept)
 
-    def standardised(self, residuals: Array) -> Array:
-        """Over √(1 − leverage), which gives them the noise's variance."""
+    def standardised(self, residuals: Array) -> tuple[Array, Array]:
+        """Over √(1 − leverage), which gives them the noise's variance; and 1 − leverage."""
         leverages = (self._weights * np.vecdot(self._z, self._z)).clip(max=1)
         left = self._kept * (1 - leverages / (self._stands_for - (self._stands_for - 1) * leverages))
-        return np.asarray(residuals / np.sqrt(np.where(left > 1e-14, left, np.nan)))
+        return np.asarray(residuals / np.sqrt(np.where(left > 1e-14, left, np.nan))), left
 
     def error(self, variances: Array) -> Error:
         """`variances` is the noise's, at each row."""

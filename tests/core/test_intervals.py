@@ -6,7 +6,7 @@ import pytest
 from kernelwright.core.errors import InputError
 from kernelwright.core.fitting import fit
 from kernelwright.core.noise import estimate_noise
-from kernelwright.core.spec import FitSpec, Interval, KernelLogistic, NadarayaWatson
+from kernelwright.core.spec import FitSpec, Interval, KernelLogistic, KernelRidge, NadarayaWatson
 from tests.core.simulations import ESTIMATORS, SIMULATIONS, coverage
 
 each_kind = pytest.mark.parametrize("estimator", ESTIMATORS.values(), ids=ESTIMATORS)
@@ -84,3 +84,16 @@ def test_a_fit_that_passes_through_its_rows_still_has_intervals():
     model = fit({"x": np.arange(500), "y": y}, FitSpec(target="y", estimator=estimator)).model
     answer = model.predict({"x": [250]}, Interval())
     assert answer.upper - answer.lower == pytest.approx(2 * 1.96, rel=0.15)
+
+
+def test_a_few_rows_pay_for_the_freedom_that_their_fit_uses():
+    generator, shares = np.random.default_rng(0), []
+    for _ in range(40):
+        x = generator.random(6)
+        model = fit(
+            {"x": x, "y": 2 * x + 0.3 * generator.normal(size=6)}, FitSpec(target="y", estimator=KernelRidge())
+        ).model
+        new = generator.uniform(x.min(), x.max(), 100)
+        answer, y = model.predict({"x": new}, Interval(kind="prediction")), 2 * new + 0.3 * generator.normal(size=100)
+        shares.append(np.mean((answer.lower < y) & (y < answer.upper)))
+    assert np.mean(shares) > 0.85
