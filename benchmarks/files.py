@@ -2,6 +2,7 @@
 
 import io
 import json
+import os
 import statistics
 import subprocess
 import sys
@@ -95,8 +96,9 @@ def race(service, peer, path, kind, work):
 
     def send(url):
         command = ["curl", "-sS", "--fail-with-body", "-w", "\n%{time_total}", "-X", "POST", "-T", path, url]
+        os.sync()  # Or our fsync would wait for what the other side has left unwritten.
         times = []
-        while len(times) < 3 or (len(times) < 15 and sum(times) < 2):
+        while len(times) < (3 if kind == "xlsx" else 7) or (len(times) < 15 and sum(times) < 2):
             reply, _, seconds = subprocess.check_output(command).rpartition(b"\n")
             times.append(float(seconds))
         return statistics.median(times), json.loads(reply)

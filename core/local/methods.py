@@ -122,7 +122,8 @@ def _block_queries(smoother: Smoother) -> int:
 
 def _by_blocks(smoother: Smoother, question: Question) -> Answers:
     count = -(-len(question) // _block_queries(smoother))
-    count += count > 1 and count % 2  # Two threads then finish together.
+    halves = len(question) >= _BLOCK_QUERIES // 4 and len(question) * len(smoother.sites) >= 2 * _BLOCK_PAIRS
+    count += (count > 1 or halves) and count % 2  # Two threads then finish together.
     blocks = [question.take(run) for run in runs(len(question), -(-len(question) // count))]
     means = smoother.gaussian and smoother.terms.count == 1 and question.own is None and not question.extra
     means &= len(question) * len(smoother.sites) >= _MANY_PAIRS
