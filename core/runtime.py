@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 from typing import Protocol, TypeVar
 
+import numpy as np
 import scipy.linalg  # noqa: F401  Loads scipy's own BLAS, so that the controller finds it.
 from threadpoolctl import ThreadpoolController
 
@@ -129,6 +130,22 @@ def _pool() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(CORES, thread_name_prefix="kernelwright")
 
 
+@cache
+def _touch_blas_buffers(threads: int) -> None:
+    """OpenBLAS prefetches past the end of a thin product's panels. If those pages of its buffer were never touched,
+    each prefetch walks the page tables, and in a virtual machine a tile takes four times as long. It keeps a buffer for
+    each call that runs at once."""
+    panel = np.ones((64, 256))
+
+    def multiply() -> None:
+        for _ in range(20):
+            panel @ np.ones((256, 64))
+
+    for _ in range(threads - 1):
+        _pool().submit(multiply)
+    multiply()
+
+
 def threaded(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
     """`function(item)` for each item, on the runtime's threads. The caller works too: a busy pool is no stall."""
     runtime = current()
@@ -153,6 +170,7 @@ def threaded(function: Callable[[Item], Result], items: Sequence[Item]) -> list[
             waiting.clear()
 
     with serial_blas:
+        _touch_blas_buffers(runtime.free_threads)
         helpers = [_pool().submit(work, False) for _ in range(min(runtime.free_threads, len(items)) - 1)]
         try:
             work(True)
