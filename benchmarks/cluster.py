@@ -26,7 +26,7 @@ def _spread(service, work, rows, **fields):
     with (
         Dask(workers=1) as dask,
         tempfile.TemporaryDirectory() as folder,
-        Server(folder, dask_scheduler=dask.address, cores=1) as server,
+        Server(folder, dask_scheduler=dask.address) as server,
     ):
         spread = Service(server)
         post = spread.fit(spread.store(table), **fields)

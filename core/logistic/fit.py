@@ -1,6 +1,6 @@
 """Kernel logistic: search, fit and report."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import partial
 
 import numpy as np
@@ -21,7 +21,7 @@ from kernelwright.core.ridge.descent import listed_steps
 from kernelwright.core.ridge.expansion import Expansion
 from kernelwright.core.ridge.planner import Cost
 from kernelwright.core.ridge.search import Found, search, spaces
-from kernelwright.core.ridge.settings import path_settings, penalties, ridge_scale
+from kernelwright.core.ridge.settings import path_settings, penalties
 from kernelwright.core.ridge.space import Space
 from kernelwright.core.rows import Rows, sample
 from kernelwright.core.runtime import current, stage, step
@@ -74,9 +74,9 @@ def fit(task: Task, spec: KernelLogistic) -> Outcome:
         return _fitted(rows, spec, space, settings, with_df=False)
     with stage(0, 0.7):
         found = search(task, spec, partial(_scored, spec, table_rows), partial(_price, spec, task.folds))
-    with stage(0.7, 0.95):
+    with stage(0.7, 1):
         outcome = _fitted(rows, spec, found.space, found.candidates.chosen, with_df=True)
-    return _with_validation(outcome, found, spec, table_rows)
+    return _with_validation(outcome, found, spec)
 
 
 def _factor(rows: Rows, space: Space, ridge: float, most: int, accuracy: float = 1e-7) -> Factor:
@@ -85,20 +85,28 @@ def _factor(rows: Rows, space: Space, ridge: float, most: int, accuracy: float =
     return pivoted_cholesky(space.kernel, space.points(rows.x), tolerance, most)
 
 
-def _points(spec: KernelLogistic, folds: Folds, space: Space) -> list[paths.Point]:
+@dataclass(frozen=True, kw_only=True)
+class _Classified(Candidates):
+    """With the best one's figures over the held-out rows."""
+
+    accuracy: float
+    auc: float | None
+
+
+def _scored(spec: KernelLogistic, table_rows: float, folds: Folds, space: Space) -> _Classified:
     ridge = min(penalties(spec) or [_SEARCH_RIDGE * folds.rows.w.max()])
     with stage(0, 0.2):
         factor = _factor(folds.rows, space, ridge, spec.max_rank or len(folds.rows))
     with stage(0.2, 1):
-        return paths.Paths(folds, factor.features, spec).points()
-
-
-def _scored(spec: KernelLogistic, table_rows: float, folds: Folds, space: Space) -> Candidates:
-    points = _points(spec, folds, space)
+        points = paths.Paths(folds, factor.features, spec).points()
     tally = Tally(folds, len(points), log_loss)
     for repeat in range(folds.repeats):
         tally.add(folds.held, np.column_stack([point.logits[repeat] for point in points]), repeat)
-    return tally.candidates(path_settings(spec, space, table_rows, [(p.penalty, p.descent) for p in points]))
+    scored = tally.candidates(path_settings(spec, space, table_rows, [(p.penalty, p.descent) for p in points]))
+    logits = points[scored.best].logits
+    y = np.broadcast_to(folds.rows.y[folds.held], logits.shape)
+    parts = {field.name: getattr(scored, field.name) for field in fields(scored)}
+    return _Classified(**parts, accuracy=float(np.mean((logits > 0) == y)), auc=auc(y.ravel(), logits.ravel()))
 
 
 def _price(spec: KernelLogistic, folds: Folds, space: Space, size: int) -> Cost:
@@ -168,13 +176,10 @@ def _fitted(rows: Rows, spec: KernelLogistic, space: Space, settings: Settings, 
     )
 
 
-def _with_validation(outcome: Outcome, found: Found, spec: KernelLogistic, table_rows: float) -> Outcome:
+def _with_validation(outcome: Outcome, found: Found, spec: KernelLogistic) -> Outcome:
     """The chosen candidate's held-out accuracy and AUC, and the notices of its search."""
     chosen, folds, notices = found.candidates.chosen, found.folds, list(found.notices)
-    penalty = (chosen.ridge or 0.0) / ridge_scale(spec, table_rows)
-    alone = replace(spec, ridge=penalty) if spec.ridge_per_row is None else replace(spec, ridge_per_row=penalty)
     if spec.descent and chosen.descent:
-        alone = replace(alone, descent=replace(spec.descent, steps=chosen.descent.steps))
         if spec.descent.steps == "auto":
             notices += at_bound("descent.steps", chosen.descent.steps, 1, paths.descent_steps(spec.descent)[-1])
     elif not penalties(spec):
@@ -186,14 +191,6 @@ def _with_validation(outcome: Outcome, found: Found, spec: KernelLogistic, table
             "and an automatic ridge keeps the fit nearly flat. Send more rows of that class, or choose another scheme."
         )
         notices = [Notice("class_not_validated", detail)]
-    with stage(0.95, 1):
-        logits = _points(alone, folds, found.space)[0].logits
-    y = np.broadcast_to(folds.rows.y[folds.held], logits.shape)
-    return replace(
-        outcome,
-        candidates=found.candidates,
-        estimate=found.estimate,
-        accuracy=float(np.mean((logits > 0) == y)),
-        auc=auc(y.ravel(), logits.ravel()),
-        notices=notices,
-    )
+    assert isinstance(found.winners, _Classified)
+    figures = replace(outcome, accuracy=found.winners.accuracy, auc=found.winners.auc)
+    return replace(figures, candidates=found.candidates, estimate=found.estimate, notices=notices)

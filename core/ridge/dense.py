@@ -14,7 +14,7 @@ from kernelwright.core.rows import Rows
 from kernelwright.core.runtime import stage, step, threaded
 from kernelwright.core.sums.tiles import TILE_ROWS, runs, tiles
 
-ITERATED_ROWS = 2_500
+ITERATED_ROWS = 4_000
 """From here, conjugate gradients are tried before Cholesky."""
 TRACED_ROWS = 5_000
 """Past here, the degrees of freedom are estimated from random probes."""
@@ -35,7 +35,7 @@ class Dual:
 def solve_dense(
     rows: Rows, space: Space, ridge: float, intercept: bool, features: Array | None, with_df: bool
 ) -> Dual | None:
-    """`features` are leading columns of K's pivoted Cholesky factor. None where the matrix is singular to rounding."""
+    """`features` are leading columns of K's pivoted Cholesky factor, to iterate with. None if K + ridge is singular."""
     size, roots = len(rows), np.sqrt(rows.w)
     probed = with_df and size > TRACED_ROWS
     signs = np.random.default_rng(0).choice([-1.0, 1.0], (_PROBES, size)) if probed else np.empty((0, size))
@@ -43,7 +43,7 @@ def solve_dense(
     with stage(0, 0.25):
         matrix = _lower_triangle(rows, space, ridge)
     solved, method, inverse_trace, trace = None, "conjugate_gradients", 0.0, float(matrix.trace())
-    if features is not None and size >= ITERATED_ROWS and ridge > 1e-10 * trace and probed == with_df:
+    if features is not None and ridge > 1e-10 * trace and probed == with_df:
         # A residual r moves no prediction by more than ‖r‖ / 2√ridge. The probes need little accuracy.
         targets = [EXACT * ridge**0.5 * scale for scale in [rows.y.std() or abs(rows.mean), *[0.3] * intercept]]
         targets += [1e-3 * size**0.5] * len(signs)

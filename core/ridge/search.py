@@ -39,6 +39,8 @@ Price = Callable[[Space, int], Cost]
 class Found:
     space: Space
     candidates: Candidates
+    winners: Candidates
+    """What the `Score` gave for that space."""
     folds: Folds
     """The rows that the candidates were scored on: fewer than the task's, if those would have passed the budget."""
     notices: list[Notice]
@@ -137,7 +139,7 @@ class _Trials:
                 f"To stay within the budget, the candidates were cross-validated on {len(self.folds.rows):,} of the "
                 f"{len(task.folds.rows):,} rows, drawn at random, which tends to overstate their errors."
             )
-        return Found(space, Candidates.join([part for _, part in self._scored]), self.folds, notices, estimate)
+        return Found(space, Candidates.join([part for _, part in self._scored]), best, self.folds, notices, estimate)
 
     def _seen(self, line: Line) -> dict[float, float]:
         return self._known.setdefault(id(line.space), {})

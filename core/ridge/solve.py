@@ -104,7 +104,7 @@ def _low_rank_or_dense(rows: Rows, setting: Setting) -> Solution | None:
             if solution.solver.rank == len(factor.pivots) or setting.ridge > _STEADY * rows.w.sum():
                 return solution
             freedom = solution.effective_df
-        features = factor.features if space.radial else None
+        features = factor.features if space.radial and (factor.complete or size >= dense.ITERATED_ROWS) else None
     with stage(0.3, 1):
         with_df = setting.with_df and freedom is None
         dual = dense.solve_dense(rows, space, setting.ridge, setting.intercept, features, with_df)

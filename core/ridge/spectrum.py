@@ -41,7 +41,7 @@ def moments(features: Array, y: Array, weights: Array | None, rows: Index | None
             z *= np.sqrt(weights[index])
         return z @ z.T
 
-    blocks = runs(count, max(_BLOCK_VALUES // (rank + 2), 1_000))
+    blocks = runs(count, max(_BLOCK_VALUES // (rank + 2), 1_000, 2 * rank))
     if len(blocks) == 1:
         return block(blocks[0])
     parts = runs(len(blocks), max(-(-len(blocks) // _MOST_PARTS), 1))
