@@ -67,6 +67,7 @@ class Job:
         holdout = self._table(queries, truth) if self.cv == {"scheme": "holdout"} else None
         return table, spec, holdout, self._table(queries)
 
+    @cached_property
     def through_core(self):
         table, fields, holdout, queries = self._request
         spec = TypeAdapter(FitSpec).validate_json(json.dumps(fields, default=np.ndarray.tolist))
@@ -86,7 +87,7 @@ class Job:
 
     def beside(self, service, work, peer_name, peer, judge=None):
         """`peer(job)` gives the answer that `judge(job, report, predictions, answer)` compares with ours."""
-        (core, ours), http = self.through_core(), self.over_http(service)
+        (core, ours), http = self.through_core, self.over_http(service)
         peer_seconds, theirs = timed(lambda: peer(self), patience=0.5)
         answer, agrees = (judge or same_predictions)(self, *ours, theirs)
         quick = peer_seconds < QUICK
@@ -96,7 +97,7 @@ class Job:
 
     def beside_ours(self, service, work, nearest_name, nearest):
         """For work that no peer does."""
-        core, http, tuned = self.through_core()[0], self.over_http(service), nearest.through_core()[0]
+        core, http, tuned = self.through_core[0], self.over_http(service), nearest.through_core[0]
         return Result(self._title(work), f"Ours, {nearest_name}", core, tuned, answer=f"core; HTTP {duration(http)}")
 
     def _title(self, work):
