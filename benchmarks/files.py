@@ -5,20 +5,15 @@ import json
 import os
 import statistics
 import subprocess
-import sys
 import tempfile
-import time
 import uuid
-from contextlib import contextmanager, suppress
 from pathlib import Path
 from urllib.parse import quote
 
-import httpx2
 import numpy as np
 import polars as pl
 
-from benchmarks.harness import Result, columns, duration, peak_megabytes, timed
-from tests.service.running import free_port
+from benchmarks.harness import Result, columns, duration, peak_megabytes, peer_server, timed
 
 
 def pandas_app():
@@ -50,21 +45,8 @@ def pandas_app():
     return app
 
 
-@contextmanager
 def pandas_server(folder):
-    port = free_port()
-    app = ["--app-dir", str(Path(__file__).parent.parent), "--factory", "benchmarks.files:pandas_app"]
-    command = [sys.executable, "-m", "uvicorn", *app, "--port", str(port), "--log-level", "warning"]
-    with subprocess.Popen(command, cwd=folder) as process:
-        try:
-            while process.poll() is None:
-                with suppress(httpx2.TransportError):
-                    httpx2.get(f"http://127.0.0.1:{port}")
-                    break
-                time.sleep(0.1)
-            yield f"http://127.0.0.1:{port}"
-        finally:
-            process.terminate()
+    return peer_server("--factory", "benchmarks.files:pandas_app", cwd=folder)
 
 
 def measurements(rows, mixed):

@@ -4,8 +4,10 @@ import io
 import json
 import re
 import statistics
+import subprocess
+import sys
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,6 +15,8 @@ import httpx2
 import numpy as np
 import polars as pl
 import psutil
+
+from tests.service.running import free_port
 
 QUICK = 0.05
 """Work that takes the peer less than these seconds is compared through the core, not over HTTP."""
@@ -72,6 +76,23 @@ def peak_megabytes(processes):
     yield lambda: max(peaks)
     for process in processes:
         peaks.append(int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())[1]) / 1e3)
+
+
+@contextmanager
+def peer_server(*app, **options):
+    """The URL of a peer's app under uvicorn. The options are `Popen`'s."""
+    port, root = free_port(), Path(__file__).parents[1]
+    command = [sys.executable, "-m", "uvicorn", *app, f"--app-dir={root}", f"--port={port}", "--log-level=error"]
+    with subprocess.Popen(command, **options) as process:
+        try:
+            while process.poll() is None:
+                with suppress(httpx2.TransportError):
+                    httpx2.get(f"http://127.0.0.1:{port}")
+                    break
+                time.sleep(0.1)
+            yield f"http://127.0.0.1:{port}"
+        finally:
+            process.terminate()
 
 
 def columns(x, y=None):

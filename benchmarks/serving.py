@@ -3,10 +3,8 @@
 import json
 import os
 import subprocess
-import sys
 import tempfile
-import time
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 import httpx2
@@ -14,8 +12,8 @@ import joblib
 from sklearn.kernel_ridge import KernelRidge
 
 from benchmarks import shapes
-from benchmarks.harness import Result, Service, columns, duration, gap
-from tests.service.running import Server, free_port
+from benchmarks.harness import Result, Service, columns, duration, gap, peer_server
+from tests.service.running import Server
 
 KEY, SECONDS = "benchmark", 4
 _SCRIPT = """
@@ -44,18 +42,8 @@ def _load(url, body, folder):
 @contextmanager
 def _plain_route(model, folder):
     joblib.dump(model, folder / "model")
-    port = free_port()
-    command = [sys.executable, "-m", "uvicorn", "benchmarks.plain_route:app", f"--port={port}", "--log-level=error"]
-    with subprocess.Popen(command, env=os.environ | {"MODEL_FILE": str(folder / "model")}) as process:
-        try:
-            while process.poll() is None:
-                with suppress(httpx2.ConnectError):
-                    httpx2.get(f"http://127.0.0.1:{port}")
-                    break
-                time.sleep(0.2)
-            yield f"http://127.0.0.1:{port}/predict"
-        finally:
-            process.terminate()
+    with peer_server("benchmarks.plain_route:app", env=os.environ | {"MODEL_FILE": str(folder / "model")}) as url:
+        yield f"{url}/predict"
 
 
 @contextmanager

@@ -129,6 +129,11 @@ def test_a_fine_wiggle_among_idle_features_is_not_taken_for_noise(estimator):
     assert model.score(dict(zip("abc", x[:, 300:], strict=True)) | {"y": truth[300:]}).rmse < 0.25
 
 
+def test_a_range_with_no_count_is_not_taken_for_feature_names():
+    with pytest.raises(InputError, match='a whole "count"'):
+        fit(wave(), FitSpec(target="y", estimator=NadarayaWatson(bandwidth={"min": 0.1, "max": 1})))
+
+
 def test_the_comparison_is_shown_and_its_best_is_kept():
     fitted = fit(wave(), FitSpec(target="y", cv=CrossValidation(scheme="kfold", folds=4, repeats=3)))
     comparison = fitted.cv.comparison
