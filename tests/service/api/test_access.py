@@ -7,6 +7,7 @@ import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from select import select
 
 import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
@@ -203,10 +204,16 @@ def test_bodies_in_hand_are_bounded_and_a_stalled_one_is_dropped(locked, writer)
     def upload():
         return writer.post("/v1/models/kept/predict", content=b'{"X": [1]%b}' % (b" " * 2 * MIB))
 
-    with half_sent(locked, "/v1/datasets", 6 * MIB, b" " * 5 * MIB, WRITE) as stalled:
-        eventually(lambda: upload().status_code == 429)
-        predict(writer, "kept", X=[1])
-        assert status_of(stalled) == 408
+    def crowded_out():
+        """Whichever body passes the limit is refused, and that is the stalled one if it is still being read."""
+        with half_sent(locked, "/v1/datasets", 6 * MIB, b" " * 5 * MIB, WRITE) as stalled:
+            status = upload().status_code
+            while status == 200 and not select([stalled], [], [], 0.05)[0]:
+                status = upload().status_code
+            predict(writer, "kept", X=[1])
+            return (status, status_of(stalled)) == (429, 408)
+
+    eventually(crowded_out)
     ok(upload())
 
 
