@@ -103,10 +103,10 @@ def _expanded(setting: Bandwidth, rows: Rows, features: list[str]) -> Iterator[A
                 )
             yield np.array(setting, dtype=np.float64)
         case dict():
-            for name in sorted(setting.keys() - set(features)):
+            if unknown := setting.keys() - set(features):
                 if setting.keys() <= {"min", "max", "count"}:
                     raise InputError('bandwidth: a range has "min", "max" and a whole "count", such as 10.')
-                raise unknown_name("bandwidth: the feature", name, features)
+                raise unknown_name("bandwidth: the feature", min(unknown), features)
             for name in sorted(set(features) - setting.keys()):
                 raise InputError(f'bandwidth has no entry for the feature {quoted(name)}: give a value or "auto".')
             yield from map(np.array, product(*(values(setting[name]) for name in features)))

@@ -135,11 +135,11 @@ def _touch_blas_buffers(threads: int) -> None:
     """OpenBLAS prefetches past the end of a thin product's panels. If those pages of its buffer were never touched,
     each prefetch walks the page tables, and in a virtual machine a tile takes four times as long. It keeps a buffer for
     each call that runs at once."""
-    panel = np.ones((64, 256))
+    left, right = np.ones((64, 256)), np.ones((256, 64))
 
     def multiply() -> None:
         for _ in range(20):
-            panel @ np.ones((256, 64))
+            left @ right
 
     for _ in range(threads - 1):
         _pool().submit(multiply)

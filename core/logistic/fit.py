@@ -179,10 +179,9 @@ def _fitted(rows: Rows, spec: KernelLogistic, space: Space, settings: Settings, 
 def _with_validation(outcome: Outcome, found: Found, spec: KernelLogistic) -> Outcome:
     """The chosen candidate's held-out accuracy and AUC, and the notices of its search."""
     chosen, folds, notices = found.candidates.chosen, found.folds, list(found.notices)
-    if spec.descent and chosen.descent:
-        if spec.descent.steps == "auto":
-            notices += at_bound("descent.steps", chosen.descent.steps, 1, paths.descent_steps(spec.descent)[-1])
-    elif not penalties(spec):
+    if spec.descent and chosen.descent and spec.descent.steps == "auto":
+        notices += at_bound("descent.steps", chosen.descent.steps, 1, paths.descent_steps(spec.descent)[-1])
+    elif not spec.descent and not penalties(spec):
         tried = [each.ridge or 0.0 for each in found.candidates.settings if each.bandwidth == chosen.bandwidth]
         notices += at_bound("ridge", chosen.ridge or 0.0, min(tried), max(tried))
     if not paths.tests_both_classes(folds):
@@ -192,5 +191,11 @@ def _with_validation(outcome: Outcome, found: Found, spec: KernelLogistic) -> Ou
         )
         notices = [Notice("class_not_validated", detail)]
     assert isinstance(found.winners, _Classified)
-    figures = replace(outcome, accuracy=found.winners.accuracy, auc=found.winners.auc)
-    return replace(figures, candidates=found.candidates, estimate=found.estimate, notices=notices)
+    return replace(
+        outcome,
+        candidates=found.candidates,
+        estimate=found.estimate,
+        accuracy=found.winners.accuracy,
+        auc=found.winners.auc,
+        notices=notices,
+    )
