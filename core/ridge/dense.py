@@ -6,7 +6,7 @@ import numpy as np
 from scipy.linalg import blas, cho_factor, cho_solve, lapack
 
 from kernelwright.core.arrays import Array
-from kernelwright.core.ridge.conjugate import iterates
+from kernelwright.core.ridge.conjugate import Operator, iterates
 from kernelwright.core.ridge.gaps import EXACT
 from kernelwright.core.ridge.space import Space
 from kernelwright.core.ridge.spectrum import EPSILON, blas_for
@@ -21,6 +21,11 @@ TRACED_ROWS = 5_000
 _PROBES = 14
 _ROWS_AN_ITERATION = 100
 """Cholesky costs as much as one iteration for each so many rows."""
+_REFINED_ROWS = 700
+"""From here, a factor in single precision saves more time than refining its answer takes."""
+_SINGLE_RIDGE = 1e-7
+"""Times the trace. Above this ridge, each step of that refinement gains digits."""
+_MOST_REFINEMENTS = 10
 
 
 @dataclass(frozen=True)
@@ -48,7 +53,10 @@ def solve_dense(
         targets = [EXACT * ridge**0.5 * scale for scale in [rows.y.std() or abs(rows.mean), *[0.3] * intercept]]
         targets += [1e-3 * size**0.5] * len(signs)
         with stage(0.25, 0.8):
-            solved = _iterated(matrix, features * roots[:, None], ridge, sides, np.array(targets))
+            precondition = _low_rank_inverse(matrix, features * roots[:, None], ridge)
+            solved = _iterated(matrix, precondition, sides, np.array(targets), size // _ROWS_AN_ITERATION)
+    elif _REFINED_ROWS <= size < ITERATED_ROWS and ridge > _SINGLE_RIDGE * trace and not with_df:
+        solved, method = _refined(matrix, sides), "cholesky"
     if solved is None:
         with blas_for(size):
             upper, failed = lapack.dpotrf(matrix.T, overwrite_a=True, clean=with_df and not probed)
@@ -82,18 +90,48 @@ def _lower_triangle(rows: Rows, space: Space, ridge: float) -> Array:
     return matrix
 
 
-def _iterated(matrix: Array, features: Array, ridge: float, sides: Array, targets: Array) -> Array | None:
-    """Preconditioned by LLᵀ plus the diagonal that it leaves, by Woodbury. None once Cholesky would be quicker."""
+def _low_rank_inverse(matrix: Array, features: Array, ridge: float) -> Operator:
+    """Of LLᵀ plus the diagonal that it leaves, by Woodbury."""
     scales = np.maximum(matrix.diagonal() - np.einsum("ij,ij->i", features, features), ridge) ** -0.5
     features *= scales[:, None]
-    with blas_for(len(matrix)):
-        gram = features.T @ features
+    with blas_for(len(matrix)):  # By scipy, like the products: numpy's own BLAS threads would spin against those.
+        gram = blas.dsyrk(1.0, features, trans=True)
     inner = cho_factor(gram + np.eye(len(gram)), check_finite=False)
 
     def precondition(vectors: Array) -> Array:
         vectors = vectors * scales
         along = cho_solve(inner, (vectors @ features).T, check_finite=False)
         return np.asarray((vectors - along.T @ features.T) * scales)
+
+    return precondition
+
+
+def _refined(matrix: Array, sides: Array) -> Array | None:
+    """By Cholesky in single precision, which is twice as fast, and a few iterations that win back every digit."""
+    single, scales = np.empty(matrix.shape, dtype=np.float32), matrix.diagonal() ** -0.5
+
+    def work(run: slice) -> None:
+        scaled = matrix[run, : run.stop] * scales[: run.stop]
+        scaled *= scales[run, None]
+        # Lost in rounding beside the diagonal's 1, this keeps the factor clear of denormal numbers, which are slow.
+        np.add(scaled, 1e-9, out=single[run, : run.stop], casting="same_kind")
+
+    threaded(work, runs(len(matrix), TILE_ROWS)[::-1])
+    with blas_for(len(matrix)):
+        upper, failed = lapack.spotrf(single.T, overwrite_a=True, clean=False)
+
+    def precondition(vectors: Array) -> Array:
+        vectors = vectors * scales
+        sizes = np.abs(vectors).max(axis=1, keepdims=True) + 1e-300
+        solved = [blas.strsv(upper, blas.strsv(upper, vector, trans=True)) for vector in vectors / sizes]
+        return np.asarray(solved * sizes * scales)
+
+    targets = 1e-13 * np.linalg.norm(sides, axis=1)
+    return None if failed else _iterated(matrix, precondition, sides, targets, _MOST_REFINEMENTS)
+
+
+def _iterated(matrix: Array, precondition: Operator, sides: Array, targets: Array, most: int) -> Array | None:
+    """None unless each side's residual falls to its target within so many steps."""
 
     def product(vectors: Array) -> Array:
         with blas_for(len(matrix)):
@@ -102,7 +140,7 @@ def _iterated(matrix: Array, features: Array, ridge: float, sides: Array, target
             return np.array([blas.dsymv(1.0, matrix.T, vector) for vector in vectors])
 
     steps = iterates(product, precondition, sides)
-    for count in range(len(matrix) // _ROWS_AN_ITERATION):
+    for count in range(most):
         with step(count, 30):
             solved, residual, _ = next(steps)
         if (np.linalg.norm(residual, axis=1) <= targets).all():

@@ -80,6 +80,24 @@ def test_conjugate_gradients_are_exact(monkeypatch, shape, kernel, bandwidth):
     assert methods == ["cholesky", "conjugate_gradients"]
 
 
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize(("kernel", "bandwidth"), [("gaussian", 1.5), ("matern12", 2), ("gaussian", 0.1)])
+@pytest.mark.parametrize(("heavy", "tall"), [(1, 1), (1e60, 1e-60), (1e-60, 1e60)])
+def test_refinement_wins_back_what_single_precision_loses(monkeypatch, shape, kernel, bandwidth, heavy, tall):
+    rows = table(300, 5, shape, weighted=True)
+    rows = replace(rows, y=tall * rows.y, weights=heavy * rows.weights)
+    settings, x = {"kernel": kernel, "bandwidth": bandwidth, "ridge": 1e-3 * heavy}, queries(rows)
+    expected = fitted(rows, **settings).curve.predict(x)
+    monkeypatch.setattr(dense, "_REFINED_ROWS", 300)
+    monkeypatch.delattr(dense.lapack, "dpotrf")
+    assert_allclose(fitted(rows, **settings).curve.predict(x), expected, rtol=0, atol=1e-9 * rows.y.std())
+
+
+def test_refinement_that_stalls_gives_way_to_double_precision(monkeypatch):
+    monkeypatch.setattr(dense, "_SINGLE_RIDGE", 0)
+    assert assert_exact(table(700, 2), "matern52", bandwidth=3, ridge=1e-7).method == "cholesky"
+
+
 def test_slow_conjugate_gradients_give_way_to_cholesky(monkeypatch):
     monkeypatch.setattr(dense, "ITERATED_ROWS", 700)
     assert assert_exact(table(700, 3), "matern52", bandwidth=1, ridge=1e-5).method == "cholesky"
