@@ -6,6 +6,7 @@ import os
 import shutil
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
@@ -89,21 +90,23 @@ class Folder(Storage):
     @contextmanager
     def writer(self, key: str) -> Iterator[Write]:
         path, part = self._root / key, self._root / f"{key}.part"
+        syncs: list[Future[None]] = []
 
         def write(chunk: bytes | memoryview) -> None:
             self.check(len(chunk))
             file.write(chunk)
-            if len(chunk) >= MIB and hasattr(os, "posix_fadvise"):
-                # Linux starts the disk on these pages now, and they stay cached, since they are still dirty.
-                os.posix_fadvise(file.fileno(), file.tell() - len(chunk), 0, os.POSIX_FADV_DONTNEED)
+            if len(chunk) >= MIB // 2 and (not syncs or syncs[-1].done()):  # The disk works while the rest is written.
+                syncs.append(beside.submit(os.fsync, file.fileno()))
 
         with reaching("stored", key):
             make_folder(path.parent)
             try:
-                with part.open("wb") as file:
+                with part.open("wb") as file, ThreadPoolExecutor(1) as beside:
                     yield write
                     file.flush()
                     os.fsync(file.fileno())
+                    for earlier in syncs:  # A failed write is reported only once, to whichever sync meets it.
+                        earlier.result()
             except BaseException:
                 part.unlink(missing_ok=True)
                 raise

@@ -2,7 +2,7 @@
 
 import re
 import struct
-from collections import Counter
+from collections import Counter, defaultdict
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from itertools import count
@@ -74,9 +74,8 @@ def read_column(values: Raw | bytes, as_labels: bool = False) -> Column:
         cells = [None if cell is None else label(cell) for cell in mixed]  # true and "true" are one label.
     if not as_labels and (plain := _plain_dates(cells)) is not None:
         return plain
-    levels = tuple(filter(None, dict.fromkeys(cells)))
-    codes: dict[str | None, int] = {None: -1, "": -1, **dict(zip(levels, count()))}
-    column = Categories(np.fromiter(map(codes.__getitem__, cells), np.int32, len(cells)), levels)
+    codes: dict[str | None, int] = defaultdict(count().__next__, {None: -1, "": -1})
+    column = Categories(np.fromiter(map(codes.__getitem__, cells), np.int32, len(cells)), tuple(filter(None, codes)))
     dates = None if as_labels else _dates(column)
     return column if dates is None else dates
 
@@ -112,14 +111,15 @@ def _mixture(cells: list[float | str | bool | None]) -> InputError:
 
 def _plain_dates(cells: list[str | None]) -> Dates | None:
     """The quick way, for ISO dates that are all without a zone or all in UTC. None for anything else."""
-    if not _DATE.fullmatch(next(filter(None, cells), "")):
+    if not _DATE.fullmatch(first := next(filter(None, cells), "")):
         return None
-    text = "\n".join([cell or "" for cell in cells])
-    shapes = set(text.translate(_ZEROS).split("\n")) - {""}
+    texts = [cell or "" for cell in cells]
+    zeros, shape = (text := "\n".join(texts)).translate(_ZEROS), first.translate(_ZEROS)
+    shapes = {shape} if f"{zeros}\n" == f"{shape}\n" * len(texts) else set(zeros.split("\n")) - {""}
     if not any(all(map(pattern.fullmatch, shapes)) for pattern in _PLAIN_SHAPES) or "0000-" in text:
         return None
     try:
-        dates = np.array(text.replace("Z", "").split("\n"), dtype="datetime64[us]")
+        dates = np.array(text.replace("Z", "").split("\n") if "Z" in text else texts, dtype="datetime64[us]")
     except ValueError:
         return None
     return dates if len(dates) == len(cells) else None

@@ -1,9 +1,11 @@
 """What is particular to SQLite and a folder."""
 
+import errno
 import os
 import shutil
 import subprocess
 import sys
+import threading
 
 import numpy as np
 import pytest
@@ -24,6 +26,17 @@ def test_a_file_and_its_name_are_synced_before_it_is_used(store, settings, monke
     monkeypatch.setattr(os, "fsync", lambda descriptor: synced.append(os.fstat(descriptor).st_ino) or fsync(descriptor))
     path = settings.data_dir / store.datasets.add(SMALL, "{}").blob.key
     assert synced == [each.stat().st_ino for each in (settings.data_dir, path, path.parent)]
+
+
+def test_a_failure_that_only_an_early_sync_meets_fails_the_write(store, settings, monkeypatch):
+    def fsync(_):
+        if threading.current_thread() is not threading.main_thread():
+            raise OSError(errno.EIO, "Input/output error")
+
+    monkeypatch.setattr(os, "fsync", fsync)
+    with pytest.raises(Unavailable, match="could not be stored"):
+        store.datasets.add({"x": np.arange(300_000.0)}, "{}")
+    assert list((settings.data_dir / "datasets").iterdir()) == []
 
 
 def test_only_writes_that_say_so_skip_the_sync(store):
