@@ -103,7 +103,10 @@ class Sites:
     @cached_property
     def values(self) -> Array:
         """w and wy."""
-        return np.array([self.w, self.w * self.y])
+        values = np.empty((2, len(self)))
+        values[0] = self.w
+        np.multiply(self.w, self.y, out=values[1])
+        return values
 
     @cached_property
     def singles(self) -> Singles:

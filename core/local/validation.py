@@ -42,7 +42,7 @@ def nearby_rows(rows: Rows, bandwidth: Array) -> Index:
     In more, the rows are first sorted by a blend of their values, so that a sample ignores the order they came in.
     """
     if rows.x.shape[1] == 1:
-        return np.argsort(rows.x[:, 0])
+        return nearby_order(rows.x)
     if len(rows) <= _FEW_ROWS:
         return np.arange(len(rows))
     gaps, blend = rows.x - rows.low, np.sqrt(np.arange(rows.x.shape[1]) + np.pi)

@@ -16,7 +16,7 @@ from kernelwright.core.arrays import Array, Index
 from kernelwright.core.runtime import threaded
 from kernelwright.core.sums.tiles import runs
 
-CHUNK = 16_384
+CHUNK = 24_000
 _REACH = 10
 _MOST_HALVINGS = 4
 _LARGE_CELL = 300

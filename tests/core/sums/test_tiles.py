@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from kernelwright.core.sums import boxes
 from kernelwright.core.sums.kernels import Gaussian, squared_distances
 from kernelwright.core.sums.tiles import kernel_matrix, kernel_sums
 
@@ -39,3 +40,19 @@ def test_squared_distances_keep_their_digits_between_near_points(shape):
     found = np.empty((200, 400))
     squared_distances(a, b)(slice(None), slice(None), found)
     np.testing.assert_allclose(found, naive_squares(a, b), rtol=1e-10, atol=0)
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        np.random.default_rng(0).standard_cauchy(1_000),
+        np.random.default_rng(0).normal(size=1_024).round(),
+        np.append(1 + 1e-15 * np.random.default_rng(0).permutation(999), -1e9),
+        np.array([0.0, -0.0, 5e-324, -1e100, 1e100]),
+    ],
+)
+def test_many_values_are_put_in_order_whatever_bits_they_differ_in(monkeypatch, values):
+    monkeypatch.setattr(boxes, "_MANY_VALUES", 2)
+    order = boxes.ascending(values)
+    assert sorted(order) == list(range(len(values)))
+    np.testing.assert_array_equal(values[order], np.sort(values))
