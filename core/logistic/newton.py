@@ -19,6 +19,8 @@ _MOST_STEPS = 200
 _MOST_CG_STEPS = 40
 _EASY_PRODUCTS = 3
 """A Newton step that takes more is put down to a stale preconditioner."""
+_SAFE_MOVE = 1.5
+"""Where a logit moves by m, its curvature grows by at most eᵐ. So a Newton step gains if eᵐ < 1 + m + m² for all."""
 _EXACT_COLUMNS = 24
 _LIGHT_COLUMN = 1.0
 """A column whose curvature is under this share of the ridge is preconditioned by its diagonal alone."""
@@ -59,20 +61,25 @@ class Logistic:
     def solve(self, ridges: Array, tolerance: float) -> None:
         """One ridge per problem. Stops when the logits are within about `tolerance` of the solution's."""
         penalties = np.outer(ridges, np.arange(self.parameters.shape[1]) > 0)
-        objective, moved = self._objective(self._logits, self.parameters, penalties), np.inf
-        signs, precondition, strain = 1 - 2 * self._y, None, 0
+        signs, precondition, strain, moved = 1 - 2 * self._y, None, 0, np.inf
+        direct = len(ridges) == 1 and self._features.shape[1] <= _EXACT_COLUMNS
         for count in range(_MOST_STEPS):
             with step(count, 6), blas_for(isqrt(self._features.size)):
                 errors = expit(signs * self._logits)  # The chance given to the wrong class, with no cancellation.
                 curvature = self._weights * errors * expit(-signs * self._logits)
                 gradient = self._backward(self._weights * signs * errors) + penalties * self.parameters
-                if precondition is None or strain > self._preconditioner_cost:
-                    precondition, strain = self._preconditioner(curvature.mean(axis=0), float(ridges.mean())), 0
-                share = float(np.clip(max(moved**2, tolerance / moved) if count else 1, 1e-4, 0.1))
-                direction, products = self._newton_step(gradient, curvature, penalties, precondition, share)
+                share = min(max(moved * moved, tolerance / moved, 1e-4), 0.1)
+                if direct:
+                    root = self._inverse_root(self._features, curvature[0], float(ridges[0]))
+                    direction, products = -gradient @ root.T @ root, 0
+                else:
+                    if precondition is None or strain > self._preconditioner_cost:
+                        precondition, strain = self._preconditioner(curvature.mean(axis=0), float(ridges.mean())), 0
+                    direction, products = self._newton_step(gradient, curvature, penalties, precondition, share)
                 change, strain = self._forward(direction), strain + max(products - _EASY_PRODUCTS, 0)
                 moved = float(np.abs(change).max())
-                objective = self._advance(direction, change, gradient, objective, penalties)
+                lengths = 1.0 if moved < _SAFE_MOVE else self._step_lengths(direction, change, gradient, penalties)
+                self._logits, self.parameters = self._logits + lengths * change, self.parameters + lengths * direction
             if moved * (max(moved, share) if products < _MOST_CG_STEPS else 1) <= tolerance:
                 return
         raise ConvergenceError(f"The logistic fit did not converge at ridge {ridges.max():.3g}: use a larger ridge.")
@@ -95,7 +102,8 @@ class Logistic:
 
     def _inverse_root(self, features: Array, curvature: Array, ridge: float) -> Array:
         """R, where RᵀR is the inverse of the Hessian of b and θ. Its diagonal is nudged, as curvature can underflow."""
-        hessian = np.diag(np.append(float(not self._constant), np.full(features.shape[1], ridge)))
+        hessian = ridge * np.eye(1 + features.shape[1])
+        hessian[0, 0] = not self._constant
         for run in runs(len(curvature), _BLOCK_ROWS):
             roots = np.sqrt(curvature[run])
             block = np.empty((len(hessian), len(roots)))
@@ -140,9 +148,10 @@ class Logistic:
             if (energy <= enough).all() or products == _MOST_CG_STEPS
         )
 
-    def _advance(self, direction: Array, change: Array, gradient: Array, objective: Array, penalties: Array) -> Array:
-        """Take the step, halved for each problem until its objective falls (Armijo's rule)."""
+    def _step_lengths(self, direction: Array, change: Array, gradient: Array, penalties: Array) -> Array:
+        """1, halved for each problem until its objective falls (Armijo's rule)."""
         lengths, slopes = np.ones((len(direction), 1)), np.vecdot(gradient, direction)
+        objective = self._objective(self._logits, self.parameters, penalties)
         for _ in range(50):
             logits, parameters = self._logits + lengths * change, self.parameters + lengths * direction
             reached = self._objective(logits, parameters, penalties)
@@ -150,5 +159,4 @@ class Logistic:
             if not overshot.any():
                 break
             lengths[overshot] /= 2
-        self._logits, self.parameters = logits, parameters
-        return reached
+        return lengths
