@@ -1,10 +1,11 @@
 """The tiled method: nearby queries share one centre, so that all their moments are one product K @ V."""
 
 from collections.abc import Iterator
+from functools import cached_property
 
 import numpy as np
 
-from kernelwright.core.arrays import Array, Mask
+from kernelwright.core.arrays import Array, Index, Mask
 from kernelwright.core.local.patch import FARTHEST, Patch, Where
 from kernelwright.core.local.smoother import Question, Smoother
 from kernelwright.core.local.solve import Solution
@@ -22,6 +23,7 @@ REACH = 10.0
 PAIRS = 2 * TILE_PAIRS
 """In a tile of single-precision weights, where Python's share of the time would otherwise show."""
 _WORTH_SKIPPING = 2_000
+_WORTH_GATHERING = 0.9
 
 
 class Block(Patch):
@@ -44,9 +46,27 @@ class Block(Patch):
         self.solution = Solution(terms, gram, moments, terms.at(self._bounded(self._asked)), sizes)
 
     def _nearby(self) -> Where:
-        gaps, gaussian = self.sites.boxes.gaps(self.queries.T) / self.smoother.widths, self.smoother.gaussian
-        near = np.einsum("ij,ij->j", gaps, gaps) < REACH**2 if gaussian else (gaps <= 1).all(axis=0)
-        return self.sites.boxes.members(np.flatnonzero(near))
+        """The boxes within reach of the one around the queries, and then their sites, if that spares enough."""
+        low, high = self.queries.min(axis=1, keepdims=True), self.queries.max(axis=1, keepdims=True)
+        near = self.sites.boxes.members(np.flatnonzero(self._reaches(self.sites.boxes.gaps(self.queries.T))))
+        if not self.sites.searchable:
+            return near
+        points = self.sites.numbers[:, near]
+        some = points[:, :: points.shape[1] // 200 + 1]
+        if np.count_nonzero(self._reaches(some - some.clip(low, high))) >= _WORTH_GATHERING * some.shape[1]:
+            return near
+        kept = np.flatnonzero(self._reaches(points - points.clip(low, high)))
+        return kept + near.start if isinstance(near, slice) else near[kept]
+
+    def _reaches(self, gaps: Array) -> Mask:
+        gaps /= self.smoother.widths
+        if self.smoother.gaussian:
+            return np.asarray(np.einsum("ij,ij->j", gaps, gaps) < self._reach**2)
+        return np.asarray((np.abs(gaps) <= 1).all(axis=0))
+
+    @property
+    def _reach(self) -> float:
+        return REACH
 
     def _scaled(self, points: Array) -> Array:
         gaps = points - self._centre
@@ -97,11 +117,18 @@ class Block(Patch):
             out *= smoother.kernel.weights(self.u(number, where))
         if question.own is None:
             return
-        if self.sites.labels is None and isinstance(where, slice):
-            inside = ((question.own >= where.start) & (question.own < where.stop)).nonzero()[0]
-            out[inside, question.own[inside] - where.start] = 0
+        if self.sites.labels is None:
+            inside = ((self._own >= columns.start) & (self._own < columns.stop)).nonzero()[0]
+            out[inside, self._own[inside] - columns.start] = 0
         else:
             out *= ~self.sites.excluded(question.own, where)
+
+    @cached_property
+    def _own(self) -> Index:
+        """The column of each held-out query's site, which is always near."""
+        near, own = self._near, self.question.own
+        assert own is not None
+        return own - near.start if isinstance(near, slice) else near.searchsorted(own)
 
     def _tiles(self) -> Iterator[tuple[slice, Array]]:
         pairs = PAIRS if self.question.quick else TILE_PAIRS

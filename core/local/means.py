@@ -20,6 +20,13 @@ _ORDINARY = 3.0
 
 
 class _Means(Block):
+    @property
+    def _reach(self) -> float:
+        """All the rows together, at this distance, would move the lightest trusted mean by 1e-7 of a deviation."""
+        sites = self.sites
+        pull = sites.weight / sites.heaviest * (1 + _ORDINARY)  # Their mean |y| is at most a deviation.
+        return float(np.sqrt(2 * np.log(pull / (_LIGHTEST_WINDOW * 1e-7))))
+
     def _summed(self) -> Array:
         sites = self.sites
         # Σ w|y| shows where outliers cancel. Without far outliers it can be saved.

@@ -13,7 +13,7 @@ from kernelwright.core.local.means import quick_means
 from kernelwright.core.local.rates import CELL_SECONDS, SETUP_SECONDS, careful_pair_seconds, line_seconds, seconds
 from kernelwright.core.local.sites import Sites
 from kernelwright.core.local.smoother import VALUE, Question, Smoother, Smoothing
-from kernelwright.core.local.windows import batches, careful, line_windows
+from kernelwright.core.local.windows import among_nearest, batches, careful, line_windows
 from kernelwright.core.runtime import current, spread, stage, threaded
 from kernelwright.core.sums.boxes import nearby_order
 from kernelwright.core.sums.line import CHUNK
@@ -24,6 +24,9 @@ _BLOCK_PAIRS = 500_000
 _MANY_PAIRS = 20_000_000
 """Fewer take too little time to give up any digits for."""
 _CLUSTER_TASK_SECONDS = 0.04
+_NEAREST = 32
+_WORTH_A_TREE = 40
+"""The queries whose whole windows cost as much as building it."""
 _REUSES = 20
 """How many questions a Gaussian's gathered sites are taken to serve."""
 
@@ -82,7 +85,7 @@ def _order(smoother: Smoother, question: Question) -> Index | None:
     reach = smoother.kernel.reach if smoother.terms.count == 1 else 1
     if len(question) <= _block_queries(smoother) or (high - low <= reach * smoother.widths).all():
         return None
-    return nearby_order(((question.x[sites.numeric] - low) / smoother.widths).clip(-1e100, 1e100).T)
+    return nearby_order(smoother.points(question.x))
 
 
 def _along(line: Line, question: Question, chunk: int) -> Answers:
@@ -170,7 +173,14 @@ def _by_windows(smoother: Smoother, question: Question) -> Array:
     return answers
 
 
-def careful_answers(smoother: Smoother, question: Question) -> Array:
+def careful_answers(smoother: Smoother, question: Question, nearest: int = _NEAREST) -> Array:
+    sites = smoother.sites
+    if sites.searchable and len(question) >= _WORTH_A_TREE and nearest <= len(sites) // 8:
+        with stage(0, 0.3):
+            answers, doubtful = among_nearest(smoother, question, nearest)
+        with stage(0.3, 1):
+            answers[:, doubtful] = careful_answers(smoother, question.take(np.flatnonzero(doubtful)), 8 * nearest)
+        return answers
     answers = question.blank()
 
     def work(batch: tuple[Index | slice, slice | tuple[Index, int]]) -> None:

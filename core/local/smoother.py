@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Literal
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from kernelwright.core.arrays import Array, Index
 from kernelwright.core.local.kernels import KERNELS, Form, Gaussian, Kernel
@@ -76,6 +77,15 @@ class Smoother:
         """Monomials are of u × this, so that a bandwidth far wider than the data cannot make them underflow."""
         low, high = self.sites.bounds
         return self.widths / np.where(high > low, np.minimum(high - low, self.widths), self.widths)
+
+    def points(self, x: Array) -> Array:
+        """The numeric features of x, which has a row for each feature, in bandwidths: shape (points, numeric)."""
+        with np.errstate(over="ignore"):
+            return ((x[self.sites.numeric] - self.sites.bounds[0]) / self.widths).clip(-1e100, 1e100).T
+
+    @cached_property
+    def tree(self) -> KDTree:
+        return KDTree(self.points(self.sites.x), balanced_tree=False)
 
     def line_sums(self, form: Form, values: Array, near: slice = slice(None)) -> LineSums:
         layout = float(self.widths[0, 0]), 2 * self.terms.degree + 1, self.sites.spread

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
-from scipy.spatial import KDTree
 from scipy.spatial.distance import pdist
 
 from kernelwright.core.arrays import Array
@@ -13,15 +12,13 @@ from kernelwright.core.rows import sample
 
 _PROBES = 200
 _USUAL_SHARE = 0.9
-_FARTHEST = 1e100
 
 
 class Voids:
     """Distances are over the numeric features, in standard deviations of the kernel."""
 
     def __init__(self, smoother: Smoother, predict: Callable[[Array], Array]) -> None:
-        self._sites, self._predict = smoother.sites, predict
-        self._units = smoother.widths.T * smoother.kernel.deviation
+        self._smoother, self._sites, self._predict = smoother, smoother.sites, predict
         self._probes = self._sites.x.T[sample(len(self._sites), _PROBES)]
 
     def squared_bias(self, x: Array) -> Array:
@@ -33,23 +30,15 @@ class Voids:
             return np.zeros(len(x))
         return np.where(distances > self._usual, self._change(distances) - self._change(self._usual), 0).clip(min=0)
 
-    def _points(self, x: Array) -> Array:
-        return np.asarray((x[:, self._sites.numeric] - self._sites.bounds[0].T) / self._units).clip(
-            -_FARTHEST, _FARTHEST
-        )
-
     def _nearest(self, x: Array, own: int = 0) -> Array:
         """With `own` = 1 the queries are sites, and each passes over itself."""
+        smoother, deviation = self._smoother, self._smoother.kernel.deviation
         if not self._sites.on_line:
-            return np.asarray(self._tree.query(self._points(x), [1 + own], eps=0.5)[0])[:, 0]
+            return np.asarray(smoother.tree.query(smoother.points(x.T), [1 + own], eps=0.5)[0])[:, 0] / deviation
         line = self._sites.x[0]
         around = line.searchsorted(x[:, 0]) + np.array([[-1], [own]])
         gaps = np.where((around >= 0) & (around < len(line)), np.abs(line.take(around, mode="clip") - x[:, 0]), np.inf)
-        return np.asarray(gaps.min(axis=0) / self._units[0, 0])
-
-    @cached_property
-    def _tree(self) -> KDTree:
-        return KDTree(self._points(self._sites.x.T), balanced_tree=False)
+        return np.asarray(gaps.min(axis=0) / (smoother.widths[0, 0] * deviation))
 
     @cached_property
     def _usual(self) -> float:
@@ -60,7 +49,8 @@ class Voids:
     @cached_property
     def _variogram(self) -> tuple[Array, Array]:
         """Distances between probes, and the curve's mean squared change over the pairs up to each."""
-        distances, changes = pdist(self._points(self._probes)), pdist(self._predict(self._probes)[:, None]) ** 2
+        distances = pdist(self._smoother.points(self._probes.T) / self._smoother.kernel.deviation)
+        changes = pdist(self._predict(self._probes)[:, None]) ** 2
         order = np.argsort(distances)
         return np.asarray(distances[order], np.float64), np.cumsum(changes[order]) / np.arange(1, len(order) + 1)
 

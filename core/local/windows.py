@@ -12,6 +12,7 @@ from kernelwright.core.local.kernels import Gaussian
 from kernelwright.core.local.patch import FARTHEST, Patch, Where
 from kernelwright.core.local.smoother import Question, Smoother
 from kernelwright.core.local.solve import Solution
+from kernelwright.core.runtime import threaded
 from kernelwright.core.sums.running import window
 from kernelwright.core.sums.tiles import runs
 
@@ -27,7 +28,7 @@ class Windows(Patch):
         points = sites.numbers[:, None, where] if isinstance(where, slice) else sites.numbers[:, where]
         u = points - self.queries[:, :, None]
         u /= smoother.widths[:, :, None]
-        self._weights, shift = self._weigh(points, u)
+        self._weights, self.shift = self._weigh(points, u)
         weighted = self._weights * sites.w[where]
         at_query = np.zeros((terms.count, len(question)))
         at_query[0] = 1
@@ -42,7 +43,7 @@ class Windows(Patch):
             moments = np.vecdot(weighted, sites.y[where][..., None, :]).T
         self.solution = Solution(terms, gram, moments, at_query, gram.diagonal().T)
         if question.own is not None:
-            self.solution.precision = np.nan_to_num(self.solution.precision * np.exp(shift))
+            self.solution.precision = np.nan_to_num(self.solution.precision * np.exp(self.shift))
 
     def _weigh(self, points: Array, u: Array) -> tuple[Array, Array]:
         """The weights, and the log of what each row of them was divided by."""
@@ -102,10 +103,31 @@ def line_windows(smoother: Smoother, question: Question) -> tuple[Index, Index]:
     return np.minimum(start, np.maximum(before, 0)), np.maximum(end, np.minimum(after + 1, len(x)))
 
 
+def _batch_pairs(smoother: Smoother) -> int:
+    return _BATCH_VALUES // (len(smoother.sites.x) + 2 * smoother.terms.count)
+
+
+def among_nearest(smoother: Smoother, question: Question, count: int) -> tuple[Array, Mask]:
+    """The answers from each query's nearest sites alone, and where a further site might have counted."""
+    tree, gaussian = smoother.tree, smoother.gaussian
+    answers, doubtful = question.blank(), np.empty(len(question), dtype=np.bool_)
+
+    def work(run: slice) -> None:
+        some = question.take(run)
+        distances, nearest = tree.query(smoother.points(some.x), count, p=2 if gaussian else np.inf)
+        beyond = np.asarray(distances)[:, -1] * (1 - 1e-9) - 1e-14 * tree.maxes.max()  # Less their rounding.
+        with np.errstate(all="ignore"):
+            windows = Windows(smoother, some, np.asarray(nearest))
+            answers[:, run] = windows.answer()
+            doubtful[run] = ~(beyond > (np.sqrt(-2 * (windows.shift + _LOWEST)) if gaussian else 1))
+
+    threaded(work, runs(len(question), max(_batch_pairs(smoother) // count, 1)))
+    return answers, doubtful
+
+
 def batches(smoother: Smoother, question: Question) -> Iterator[tuple[Where, slice | tuple[Index, int]]]:
     """Queries to take together, with their sites: a slice for all, or where each one's start and how many there are."""
-    sites = smoother.sites
-    pairs = _BATCH_VALUES // (len(sites.x) + 2 * smoother.terms.count)
+    sites, pairs = smoother.sites, _batch_pairs(smoother)
     if not sites.on_line or sites.labels is not None or len(question) * len(sites) < pairs // 8:
         yield from ((run, slice(None)) for run in runs(len(question), max(pairs // len(sites), 1)))
         return

@@ -41,9 +41,10 @@ def moments(features: Array, y: Array, weights: Array | None, rows: Index | None
             z *= np.sqrt(weights[index])
         return z @ z.T
 
-    blocks = runs(count, max(_BLOCK_VALUES // (rank + 2), 1_000, 2 * rank))
-    if len(blocks) == 1:
-        return block(blocks[0])
+    height = max(_BLOCK_VALUES // (rank + 2), 1_000, 2 * rank)
+    if count <= height:
+        return block(slice(0, count))
+    blocks = runs(count, -(-count // (2 * -(-count // (2 * height)))))  # Two threads then finish together.
     parts = runs(len(blocks), max(-(-len(blocks) // _MOST_PARTS), 1))
     zero = np.zeros((rank + 2, rank + 2))
     return sum(threaded(lambda part: sum(map(block, blocks[part]), zero), parts), zero)

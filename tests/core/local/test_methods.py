@@ -1,5 +1,7 @@
 """Every method against the textbook, whichever of them the planner would pick."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -7,7 +9,9 @@ from kernelwright.core.local.block import tiled
 from kernelwright.core.local.line import Line
 from kernelwright.core.local.methods import answer
 from kernelwright.core.local.smoother import EXTRA, VALUE, Question
-from kernelwright.core.local.windows import careful
+from kernelwright.core.local.solve import COLLINEAR
+from kernelwright.core.local.windows import among_nearest, careful
+from kernelwright.core.sums.boxes import nearby_order
 from tests.core.local import oracle
 from tests.core.local.tables import SHAPES, smoother_of, table
 
@@ -56,6 +60,41 @@ def test_the_planned_answer_to_many_queries_equals_the_careful_one(shape, kernel
         smoother = smoother_of(rows, kernel, degree, bandwidth)
         found, expected = answer(smoother, Question(x.T)), careful(smoother, Question(x[::30].T), slice(None))
         assert_close(found[VALUE, ::30], expected[VALUE], 1e-6)
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("kernel", ["gaussian", "tricube", "uniform"])
+@pytest.mark.parametrize(("degree", "categories"), [(0, 0), (1, 0), (0, 1)])
+def test_the_nearest_sites_give_the_whole_window_or_are_in_doubt(shape, kernel, degree, categories):
+    rows, sure = table(shape, 400, 2, weighted=True, categories=categories), []
+    far = rows.x[:2] + [[50], [-1e9]] * (np.array(rows.levels) == 0)
+    for bandwidth in 1e-9, 0.02, 0.3, 3:
+        smoother = smoother_of(rows, kernel, degree, bandwidth)
+        folded = replace(smoother, sites=replace(smoother.sites, labels=np.arange(400) % 3))
+        own = np.arange(0, 400, 13)
+        held = Question(smoother.sites.x[:, own], own)
+        for each, question in (
+            (smoother, Question(np.vstack([queries_near(rows, 30), far]).T)),
+            (smoother, held),
+            (folded, held),
+        ):
+            answers, doubtful = among_nearest(each, question, 32)
+            rounding = 1e-15 / COLLINEAR if degree else 1e-12  # The sites are summed in another order.
+            assert_close(answers[:, ~doubtful], careful(each, question, slice(None))[:, ~doubtful], rounding)
+            sure.append(np.mean(~doubtful))
+    assert max(sure) > 0.5
+    assert min(sure) < 0.5
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("kernel", ["gaussian", "epanechnikov"])
+@pytest.mark.parametrize("bandwidth", [0.01, 0.06, 0.4])
+def test_skipping_far_sites_changes_no_held_out_answer(shape, kernel, bandwidth):
+    rows = table(shape, 2_500, 3, weighted=True)
+    smoother = smoother_of(rows.take(nearby_order(rows.x)), kernel, 0, bandwidth)
+    question = Question(smoother.sites.x, np.arange(2_500), "gradient")
+    some = slice(None, None, 25)
+    assert_close(answer(smoother, question)[:, some], careful(smoother, question.take(some), slice(None)), 1e-6)
 
 
 @pytest.mark.parametrize("kernel", oracle.KERNELS[:-1])
