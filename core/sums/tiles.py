@@ -35,7 +35,9 @@ def tiles(fill: Fill, rows: slice, columns: int, pairs: int = TILE_PAIRS) -> Ite
 
 
 def _tasks(queries: int, sources: int) -> list[slice]:
-    return runs(queries, TILE_ROWS * max(_PAIRS_A_TASK // (TILE_ROWS * max(sources, 1)), 1))
+    length = TILE_ROWS * max(_PAIRS_A_TASK // (TILE_ROWS * max(sources, 1)), 1)
+    halves = queries >= TILE_ROWS and queries * sources >= 2 * TILE_PAIRS
+    return runs(queries, min(length, -(-queries // 2)) if halves else length)
 
 
 def _blocks(task: slice, sources: int) -> Iterator[slice]:

@@ -9,8 +9,7 @@ from kernelwright.core.local.block import tiled
 from kernelwright.core.local.line import Line
 from kernelwright.core.local.methods import answer
 from kernelwright.core.local.smoother import EXTRA, VALUE, Question
-from kernelwright.core.local.solve import COLLINEAR
-from kernelwright.core.local.windows import among_nearest, careful
+from kernelwright.core.local.windows import Windows, among_nearest, careful
 from kernelwright.core.sums.boxes import nearby_order
 from tests.core.local import oracle
 from tests.core.local.tables import SHAPES, smoother_of, table
@@ -68,7 +67,7 @@ def test_the_planned_answer_to_many_queries_equals_the_careful_one(shape, kernel
 def test_the_nearest_sites_give_the_whole_window_or_are_in_doubt(shape, kernel, degree, categories):
     rows, sure = table(shape, 400, 2, weighted=True, categories=categories), []
     far = rows.x[:2] + [[50], [-1e9]] * (np.array(rows.levels) == 0)
-    for bandwidth in 1e-9, 0.02, 0.3, 3:
+    for bandwidth in 1e-9, 0.02, 0.06, 0.3, 3:
         smoother = smoother_of(rows, kernel, degree, bandwidth)
         folded = replace(smoother, sites=replace(smoother.sites, labels=np.arange(400) % 3))
         own = np.arange(0, 400, 13)
@@ -78,10 +77,12 @@ def test_the_nearest_sites_give_the_whole_window_or_are_in_doubt(shape, kernel, 
             (smoother, held),
             (folded, held),
         ):
-            answers, doubtful = among_nearest(each, question, 32)
-            rounding = 1e-15 / COLLINEAR if degree else 1e-12  # The sites are summed in another order.
-            assert_close(answers[:, ~doubtful], careful(each, question, slice(None))[:, ~doubtful], rounding)
-            sure.append(np.mean(~doubtful))
+            answers, doubtful = among_nearest(each, question, 100)
+            with np.errstate(all="ignore"):
+                whole = Windows(each, question, slice(None))
+                compared = ~doubtful & ~whole.solution.doubtful(False)  # A nearly singular one varies with its order.
+                assert_close(answers[:, compared], whole.answer()[:, compared])
+            sure.append(np.mean(compared))
     assert max(sure) > 0.5
     assert min(sure) < 0.5
 
