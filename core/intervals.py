@@ -1,7 +1,5 @@
 """Confidence and prediction intervals, from a curve's own error and the noise around it."""
 
-from dataclasses import replace
-
 import numpy as np
 from scipy.special import stdtrit
 
@@ -23,8 +21,8 @@ class Intervals:
         residuals = residuals.take(np.isfinite(residuals.y))
         self._noise = None
         if len(residuals) >= FEWEST_RESIDUALS:
-            self._noise = estimate_noise(residuals.x, residuals.y, [count > 0 for count in residuals.levels])
-            self._noise = replace(self._noise, rows=max(residuals.w.sum(), _LEAST_FREEDOM * len(residuals)))
+            freedom = max(float(residuals.w.sum()), _LEAST_FREEDOM * len(residuals))
+            self._noise = estimate_noise(residuals.x, residuals.y, [count > 0 for count in residuals.levels], freedom)
             self._band = curve.band(self._noise.variance)
 
     def bounds(self, x: Array, predicted: Array, interval: Interval) -> tuple[Array, Array]:

@@ -54,7 +54,7 @@ class Noise:
         return np.asarray(1 / np.minimum(inverse, 1.0))
 
 
-def estimate_noise(x: Array, residuals: Array, categorical: list[bool]) -> Noise:
+def estimate_noise(x: Array, residuals: Array, categorical: list[bool], freedom: float) -> Noise:
     """Add the factor that most lowers the leave-one-out Gaussian deviance Σ log σ² + r²/σ², while any does."""
     level = float(np.mean(residuals**2))
     factors: list[_Factor] = []
@@ -68,7 +68,7 @@ def estimate_noise(x: Array, residuals: Array, categorical: list[bool]) -> Noise
         factors.append(factor)
         left.remove(factor.column)
         ratios = ratios / factor.values[factor.bins(x)]
-    return Noise(level, len(residuals), tuple(factors))
+    return Noise(level, freedom, tuple(factors))
 
 
 def _best_factor(x: Array, column: int, categorical: bool, ratios: Array) -> tuple[float, _Factor]:

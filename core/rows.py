@@ -47,11 +47,15 @@ class Rows:
 
     @cached_property
     def low(self) -> Array:
-        return np.array([column.min() for column in self.x.T])
+        return self._by_feature(np.minimum)
 
     @cached_property
     def high(self) -> Array:
-        return np.array([column.max() for column in self.x.T])
+        return self._by_feature(np.maximum)
+
+    def _by_feature(self, bound: np.ufunc) -> Array:
+        """numpy reduces a matrix a row at a time, which is slow where the rows are short."""
+        return np.array(bound.reduce(self.x) if len(self.levels) > 4 else [bound.reduce(each) for each in self.x.T])
 
     @cached_property
     def scales(self) -> Array:

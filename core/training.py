@@ -44,17 +44,17 @@ def read_training(data: TableLike, spec: FitSpec) -> Training:
     columns = dict(zip(used, read_columns(data, used, "data"), strict=True))
     if not len(columns[roles["target"]]):
         raise InputError("data has no rows: send at least one.")
-    names, notices = _usable({name: columns[name] for name in names}, named=spec.features is not None)
-    complete, dropped = _complete_rows({name: columns[name] for name in [*roles.values(), *names]})
+    gaps = {name: missing(column) for name, column in columns.items()}
+    names, notices = _usable({name: columns[name] for name in names}, gaps, named=spec.features is not None)
+    complete, dropped = _complete_rows({name: gaps[name] for name in [*roles.values(), *names]})
     kept = slice(None) if complete.all() else complete
     size = int(complete.sum())
 
-    features, x = [], np.empty((size, len(names)))
+    labels, x = [], np.empty((size, len(names)))
     for position, name in enumerate(names):
         column = _taken(columns[name], kept)
-        levels = used_levels(column) if isinstance(column, Categories) else ()
-        x[:, position] = values = numbers(name, columns[name])[kept] if not levels else _codes(column, levels)
-        features.append(Feature(name, column_type(column), float(values.min()), float(values.max()), levels))
+        labels.append(levels := used_levels(column) if isinstance(column, Categories) else ())
+        x[:, position] = _codes(column, levels) if levels else numbers(name, columns[name])[kept]
     target = _target(roles["target"], columns[roles["target"]], kept, spec)
     y = (
         target.encode(_taken(columns[target.name], kept))
@@ -73,7 +73,9 @@ def read_training(data: TableLike, spec: FitSpec) -> Training:
             'For probabilities, set estimator.kind to "kernel_logistic", or send true and false.'
         )
         notices.append(Notice("binary_target", detail))
-    rows = Rows(x, y, weights, tuple(len(feature.levels) for feature in features))
+    rows = Rows(x, y, weights, tuple(map(len, labels)))
+    types = (column_type(columns[name]) for name in names)
+    features = map(Feature, names, types, rows.low.tolist(), rows.high.tolist(), labels)
     return Training(tuple(features), target, rows, keys, RowCounts(size, len(complete) - size), notices + dropped)
 
 
@@ -97,11 +99,11 @@ def _feature_names(data: TableLike, spec: FitSpec, roles: dict[str, str]) -> lis
     return names
 
 
-def _usable(columns: dict[str, Column], named: bool) -> tuple[list[str], list[Notice]]:
+def _usable(columns: dict[str, Column], gaps: dict[str, Mask], named: bool) -> tuple[list[str], list[Notice]]:
     """A column that cannot be a feature is refused if it was named as one, and otherwise left out with a notice."""
     names, notices = [], []
     for name, column in columns.items():
-        fault = f"{quoted(name)} has no values" if missing(column).all() else None
+        fault = f"{quoted(name)} has no values" if gaps[name].all() else None
         if isinstance(column, Categories) and not fault:
             remarks = vet_category(name, column)
             fault = id_like(name, column)
@@ -118,10 +120,9 @@ def _usable(columns: dict[str, Column], named: bool) -> tuple[list[str], list[No
     return names, notices
 
 
-def _complete_rows(columns: dict[str, Column]) -> tuple[Mask, list[Notice]]:
-    gaps = {name: missing(column) for name, column in columns.items()}
+def _complete_rows(gaps: dict[str, Mask]) -> tuple[Mask, list[Notice]]:
     complete = ~np.logical_or.reduce(list(gaps.values()))
-    if complete.mean() >= 1 - _MANY_DROPPED:
+    if np.count_nonzero(complete) / len(complete) >= 1 - _MANY_DROPPED:
         return complete, []
     worst = sorted(((int(gap.sum()), name) for name, gap in gaps.items() if gap.any()), reverse=True)[:3]
     causes = ", ".join(f"{quoted(name)} lacks {count:,}" for count, name in worst)

@@ -34,7 +34,7 @@ class Voids:
         """With `own` = 1 the queries are sites, and each passes over itself."""
         smoother, deviation = self._smoother, self._smoother.kernel.deviation
         if not self._sites.on_line:
-            return np.asarray(smoother.tree.query(smoother.points(x.T), [1 + own], eps=0.5)[0])[:, 0] / deviation
+            return np.asarray(smoother.tree.query(smoother.points(x.T), [1 + own], eps=0.5)[0] / deviation)[:, 0]
         line = self._sites.x[0]
         around = line.searchsorted(x[:, 0]) + np.array([[-1], [own]])
         gaps = np.where((around >= 0) & (around < len(line)), np.abs(line.take(around, mode="clip") - x[:, 0]), np.inf)

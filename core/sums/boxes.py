@@ -29,7 +29,7 @@ def ascending(values: Array) -> Index:
     keys.sort()  # Floats that are not negative sort as their bits do.
     keys &= low_bits
     nearly = values.take(keys)
-    return keys if (nearly[1:] >= nearly[:-1]).all() else keys.take(np.argsort(nearly, kind="stable"))
+    return np.asarray(keys if (nearly[1:] >= nearly[:-1]).all() else keys.take(np.argsort(nearly, kind="stable")))
 
 
 @dataclass(frozen=True)

@@ -71,15 +71,14 @@ class Runner:
         """No fault ends a thread. A fit that one leaves running is taken up again when its lease runs out."""
         try:
             yield
+            return
         except Unavailable as error:
             log.warning("%s", error)
-            self._stopping.wait(_PAUSE)
         except WorkerDied as death:
             log.warning("A worker process died as it started (%s).", death)
-            self._stopping.wait(_PAUSE)
         except Exception:
             log.exception("The runner of fits met a fault")
-            self._stopping.wait(_PAUSE)
+        self._stopping.wait(_PAUSE)
 
     def _repeat(self, chore: Callable[[], None], every: float) -> None:
         while not self._stopping.is_set():

@@ -52,7 +52,7 @@ def test_a_classifier_says_that_it_has_none():
 
 def test_even_noise_gets_one_level():
     generator = np.random.default_rng(0)
-    noise = estimate_noise(generator.random((500, 5)), 2 * generator.normal(size=500), [False] * 5)
+    noise = estimate_noise(generator.random((500, 5)), 2 * generator.normal(size=500), [False] * 5, 500)
     assert noise.factors == ()
     assert noise.level == pytest.approx(4, rel=0.15)
 
@@ -61,7 +61,7 @@ def test_noise_is_traced_to_the_features_that_change_it():
     generator = np.random.default_rng(0)
     x = np.column_stack([generator.random(4_000), generator.integers(0, 2, 4_000), generator.random(4_000)])
     deviation = (0.5 + x[:, 2]) * (1 + 2 * x[:, 1])
-    noise = estimate_noise(x, deviation * generator.normal(size=4_000), [False, True, False])
+    noise = estimate_noise(x, deviation * generator.normal(size=4_000), [False, True, False], 4_000)
     assert {factor.column for factor in noise.factors} == {1, 2}
     assert np.abs(np.sqrt(noise.variance(x)) / deviation - 1).mean() < 0.06
 
