@@ -3,11 +3,13 @@
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+import numpy as np
+
 from kernelwright.core.arrays import Array
 from kernelwright.core.family import Band, Variance
 from kernelwright.core.ridge.expansion import Expansion
 from kernelwright.core.ridge.planner import factor_cost
-from kernelwright.core.ridge.posterior import MOST_RANK, Posterior
+from kernelwright.core.ridge.posterior import MOST_RANK, Posterior, posterior
 from kernelwright.core.ridge.spectrum import centred
 from kernelwright.core.rows import Rows
 from kernelwright.core.runtime import serial_blas
@@ -46,18 +48,17 @@ class RidgeCurve:
 
     def residuals(self) -> Rows:
         with serial_blas:
-            posterior = self._posterior
-            residuals = posterior.residuals if self._refitted else self.rows.y - self.predict(self.rows.x)
-            standardised, freedoms = posterior.standardised(residuals)
-            return replace(self.rows, y=standardised, weights=freedoms)
+            freedoms = self._posterior.freedoms
+            residuals = self._posterior.residuals if self._refitted else self.rows.y - self.predict(self.rows.x)
+        return replace(self.rows, y=residuals / np.sqrt(np.where(freedoms > 1e-14, freedoms, np.nan)), weights=freedoms)
 
     def band(self, noise: Variance) -> Band:
         with serial_blas:
-            error, level = self._posterior.error(noise(self.rows.x)), centred(self.rows, self.intercept)[1]
+            own_band, level = self._posterior.band(noise(self.rows.x)), centred(self.rows, self.intercept)[1]
         vars(self).pop("_posterior", None)  # It holds every row's features.
 
         def band(x: Array) -> tuple[Array, Array]:
-            means, errors = error.at(x)
+            means, errors = own_band(x)
             return means + level if self._refitted else self.predict(x), errors
 
         return band
@@ -73,4 +74,4 @@ class RidgeCurve:
         if space.radial and centres is None:
             space = space.at(space.bandwidth * _NARROWER)
         rows = centred(self.rows, self.intercept)[0]
-        return Posterior(rows, self.stands_for, space, self.ridge, self.intercept, centres)
+        return posterior(rows, self.stands_for, space, self.ridge, self.intercept, centres)

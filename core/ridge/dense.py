@@ -8,6 +8,7 @@ from scipy.linalg import blas, cho_factor, cho_solve, lapack
 from kernelwright.core.arrays import Array
 from kernelwright.core.ridge.conjugate import Operator, iterates
 from kernelwright.core.ridge.gaps import EXACT
+from kernelwright.core.ridge.planner import Cost
 from kernelwright.core.ridge.space import Space
 from kernelwright.core.ridge.spectrum import EPSILON, blas_for
 from kernelwright.core.rows import Rows
@@ -19,7 +20,7 @@ ITERATED_ROWS = 4_000
 TRACED_ROWS = 5_000
 """Past here, the degrees of freedom are estimated from random probes."""
 _PROBES = 14
-_ROWS_AN_ITERATION = 100
+_ROWS_AN_ITERATION = 80
 """Cholesky costs as much as one iteration for each so many rows."""
 _REFINED_ROWS = 700
 """From here, a factor in single precision saves more time than refining its answer takes."""
@@ -46,7 +47,7 @@ def solve_dense(
     signs = np.random.default_rng(0).choice([-1.0, 1.0], (_PROBES, size)) if probed else np.empty((0, size))
     sides = np.vstack([roots * rows.y, *[roots] * intercept, signs])
     with stage(0, 0.25):
-        matrix = _lower_triangle(rows, space, ridge)
+        matrix = lower_triangle(rows, space, ridge)
     solved, method, inverse_trace, trace = None, "conjugate_gradients", 0.0, float(matrix.trace())
     if features is not None and ridge > 1e-10 * trace and probed == with_df:
         # A residual r moves no prediction by more than ‖r‖ / 2√ridge. The probes need little accuracy.
@@ -55,7 +56,8 @@ def solve_dense(
         with stage(0.25, 0.8):
             precondition = _low_rank_inverse(matrix, features * roots[:, None], ridge)
             solved = _iterated(matrix, precondition, sides, np.array(targets), size // _ROWS_AN_ITERATION)
-    elif _REFINED_ROWS <= size < ITERATED_ROWS and ridge > _SINGLE_RIDGE * trace and not with_df:
+    refinable = size >= _REFINED_ROWS and ridge > _SINGLE_RIDGE * trace and Cost(0, 12.0 * size**2).affordable
+    if solved is None and refinable and not with_df:
         solved, method = _refined(matrix, sides), "cholesky"
     if solved is None:
         with blas_for(size):
@@ -76,7 +78,7 @@ def solve_dense(
     return Dual(roots * (solved[0] - level * constant), level, method, freedom, probed)
 
 
-def _lower_triangle(rows: Rows, space: Space, ridge: float) -> Array:
+def lower_triangle(rows: Rows, space: Space, ridge: float) -> Array:
     """Each run of `TILE_ROWS` rows is filled up to the end of its diagonal block."""
     points, roots = space.points(rows.x), np.sqrt(rows.w)
     matrix, fill = np.empty((len(rows), len(rows))), space.kernel.between(points, points)
@@ -131,7 +133,7 @@ def _refined(matrix: Array, sides: Array) -> Array | None:
 
 
 def _iterated(matrix: Array, precondition: Operator, sides: Array, targets: Array, most: int) -> Array | None:
-    """None unless each side's residual falls to its target within so many steps."""
+    """Until each side's residual is under its target. None once its rate so far would need `most` more steps."""
 
     def product(vectors: Array) -> Array:
         with blas_for(len(matrix)):
@@ -139,10 +141,13 @@ def _iterated(matrix: Array, precondition: Operator, sides: Array, targets: Arra
                 return np.asarray(blas.dsymm(1.0, matrix.T, vectors.T).T)
             return np.array([blas.dsymv(1.0, matrix.T, vector) for vector in vectors])
 
-    steps = iterates(product, precondition, sides)
-    for count in range(most):
+    steps, excesses = iterates(product, precondition, sides), []
+    for count in range(2 * most):
         with step(count, 30):
             solved, residual, _ = next(steps)
-        if (np.linalg.norm(residual, axis=1) <= targets).all():
+        if ((norms := np.linalg.norm(residual, axis=1)) <= targets).all():
             return solved
+        excesses.append(np.log(np.max(norms / np.maximum(targets, 1e-290))))
+        if count > most / 4 and excesses[-1] * count > most * (max(excesses) - excesses[-1]):
+            break
     return None

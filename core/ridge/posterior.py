@@ -2,16 +2,20 @@
 
 A prediction is Σ aᵢ(x)·yᵢ. Its variance is Σ aᵢ²·σ²(xᵢ), for noise that may change along the curve. Its squared bias
 is the mean over functions of covariance τ²K, where τ² = σ² / ridge. With z = (L⁻¹k(centres, x), 1), A = Σ w·zzᵀ + P and
-P the ridge on all but the intercept, their sum is zᵀA⁻¹(Σ w²σ²·zzᵀ + τ²P²)A⁻¹z + τ²(k(x, x) − ‖L⁻¹k‖²).
+P the ridge on all but the intercept, their sum is zᵀA⁻¹(Σ w²σ²·zzᵀ + τ²P²)A⁻¹z + τ²(k(x, x) − ‖L⁻¹k‖²). That is the
+process's own variance, plus Σ aᵢ²·(σ²(xᵢ) − τ²·ridge / wᵢ) where the noise is uneven.
 """
 
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 from scipy.linalg import lapack, solve_triangular
 
 from kernelwright.core.arrays import Array
-from kernelwright.core.ridge.cholesky import pivoted_cholesky
+from kernelwright.core.family import Band
+from kernelwright.core.ridge.cholesky import Factor, pivoted_cholesky
+from kernelwright.core.ridge.dense import lower_triangle
 from kernelwright.core.ridge.space import Space
 from kernelwright.core.ridge.spectrum import blas_for
 from kernelwright.core.rows import Rows
@@ -19,9 +23,71 @@ from kernelwright.core.runtime import threaded
 from kernelwright.core.sums.tiles import kernel_matrix, runs
 
 MOST_RANK = 2_000
-_LOWEST_RIDGE = 1e-12
-"""Times the trace. An interpolating fit is judged as one with this ridge."""
+_WHOLE_ROWS = range(400, 3_001)
+"""Where a factor of K itself saves time, and takes no more memory than the highest rank does."""
+_LOWEST_RIDGE, _LOWEST_WHOLE_RIDGE = 1e-12, 1e-9
+"""Times the trace. An interpolating fit is judged as one with the first."""
 _BLOCK_VALUES = 2**20
+_PANEL = 192
+
+
+class Posterior(Protocol):
+    residuals: Array
+    """Of the posterior mean."""
+    freedoms: Array
+    """1 − leverage, for each row."""
+
+    def band(self, variances: Array) -> Band:
+        """The posterior mean and its mean squared error, given the noise's variance at each row."""
+
+
+def posterior(
+    rows: Rows, stands_for: float, space: Space, ridge: float, intercept: bool, centres: Array | None
+) -> Posterior:
+    """Each row stands for so many. Without `centres` the fit was exact, and the rows supply them."""
+    points, weights = space.points(rows.x), rows.w * stands_for
+    trace = float(weights @ space.kernel.diagonal(points) or 1)
+    ridge, pool = max(ridge, _LOWEST_RIDGE * trace), points if centres is None else space.points(centres)
+    whole = centres is None and stands_for == 1 and len(rows) in _WHOLE_ROWS
+    whole &= ridge > _LOWEST_WHOLE_RIDGE * trace
+    tolerance = 0.1 * ridge / weights.mean() / len(rows) ** 0.5
+    factor = pivoted_cholesky(space.kernel, pool, tolerance, len(rows) // 3 if whole else MOST_RANK)
+    if whole and not factor.complete:
+        return _ByKernel(rows, space, ridge, intercept)
+    basis = _Basis(space, pool[factor.pivots], factor.features[factor.pivots], intercept)
+    return _ByFeatures(rows, stands_for, basis, ridge, factor if centres is None else None)
+
+
+def _in_blocks(band: Band, width: int) -> Band:
+    def blocked(x: Array) -> tuple[Array, Array]:
+        def block(run: slice) -> Array:
+            with np.errstate(over="ignore", invalid="ignore"):
+                return np.array(band(x[run]))
+
+        means, errors = np.hstack(threaded(block, runs(len(x), _BLOCK_VALUES // width)))
+        return means, errors
+
+    return blocked
+
+
+def _inverse_root(matrix: Array) -> Array:
+    """The upper triangle R with RRᵀ = matrix⁻¹. It reads the lower triangle."""
+    return np.asarray(lapack.dtrtri(np.linalg.cholesky(matrix).T, overwrite_c=True)[0])
+
+
+def _times_upper(matrix: Array, upper: Array) -> Array:
+    """The product, less most of the zeros. BLAS's own triangular one would stop every other thread meanwhile."""
+    product = np.empty(matrix.shape)
+    for run in runs(len(upper), _PANEL):
+        np.matmul(matrix[:, : run.stop], upper[: run.stop, run], out=product[:, run])
+    return product
+
+
+def _unevenness(rows: Rows, variances: Array) -> tuple[float, Array]:
+    """The mean of w·σ², which is τ²·ridge, and each row's excess over it."""
+    noise = rows.w * variances
+    level = float(noise[0] + np.mean(noise - noise[0]))
+    return level, noise - level
 
 
 @dataclass(frozen=True)
@@ -40,72 +106,79 @@ class _Basis:
         return np.column_stack([features, np.full(len(x), float(self.intercept))]), missed
 
 
-@dataclass(frozen=True)
-class Error:
-    basis: _Basis
-    theta: Array
-    spread: Array
-    """Its product with z has the variance and the bias within the centres' span as its squared length."""
-    prior: float
-    """τ²."""
+class _ByFeatures:
+    """In terms of z·R, where RRᵀ = A⁻¹."""
 
-    def at(self, x: Array) -> tuple[Array, Array]:
-        """The posterior mean, and its mean squared error."""
-
-        def block(run: slice) -> Array:
-            with np.errstate(over="ignore", invalid="ignore"):
-                z, missed = self.basis.at(x[run])
-                return np.array([z @ self.theta, np.square(z @ self.spread).sum(axis=1) + self.prior * missed])
-
-        means, errors = np.hstack(
-            threaded(block, runs(len(x), _BLOCK_VALUES // (len(self.theta) + self.basis.space.width)))
-        )
-        return means, errors
-
-
-class Posterior:
-    def __init__(
-        self, rows: Rows, stands_for: float, space: Space, ridge: float, intercept: bool, centres: Array | None
-    ) -> None:
-        """Each row stands for so many. Without `centres` the fit was exact, and the rows supply them."""
-        points = space.points(rows.x)
-        weights, diagonal = rows.w * stands_for, space.kernel.diagonal(points)
-        self._ridge = max(ridge, _LOWEST_RIDGE * float(weights @ diagonal or 1))
-        pool = points if centres is None else space.points(centres)
-        factor = pivoted_cholesky(space.kernel, pool, 0.1 * self._ridge / weights.mean() / len(rows) ** 0.5, MOST_RANK)
-        self._basis = _Basis(space, pool[factor.pivots], factor.features[factor.pivots], intercept)
-        if centres is None:
-            self._z = np.column_stack([factor.features, np.full(len(rows), float(intercept))])
-            self._missed = np.maximum(factor.residuals, 0) * diagonal
-        else:
-            self._z, self._missed = self._basis.at(rows.x)
-        # What an exact fit holds beyond these centres counts as more noise.
-        self._kept = 1 / (1 + rows.w * self._missed / self._ridge * (centres is None))
-        self._rows, self._weights, self._stands_for = rows, weights * self._kept, stands_for
-        self._penalty = np.append(np.full(len(factor.pivots), self._ridge), not intercept)
-        with blas_for(len(self._penalty)):
-            scaled = self._z * np.sqrt(self._weights)[:, None]
-            upper = np.linalg.cholesky(scaled.T @ scaled + np.diag(self._penalty), upper=True)
-            self._root = lapack.dtrtri(upper)[0]
-            self._z = self._z @ self._root
+    def __init__(self, rows: Rows, stands_for: float, basis: _Basis, ridge: float, factor: Factor | None) -> None:
+        """`factor` is that of the rows, if they supplied the centres."""
+        if factor is None:
+            z, kept = basis.at(rows.x)[0], np.ones(len(rows))
+        else:  # What an exact fit holds beyond these centres counts as more noise.
+            z = np.column_stack([factor.features, np.full(len(rows), float(basis.intercept))])
+            missed = np.maximum(factor.residuals, 0) * basis.space.kernel.diagonal(basis.space.points(rows.x))
+            kept = 1 / (1 + rows.w * missed / ridge)
+        self._rows, self._basis, self._ridge, self._weights = rows, basis, ridge, rows.w * stands_for * kept
+        penalty = np.append(np.full(len(basis.centres), ridge), not basis.intercept)
+        with blas_for(len(penalty)):
+            scaled = z * np.sqrt(self._weights)[:, None]
+            self._root = _inverse_root(scaled.T @ scaled + np.diag(penalty))
+            self._z = _times_upper(z, self._root)
         self._whitened = (self._weights * rows.y) @ self._z
+        self.residuals = (rows.y - self._z @ self._whitened) * kept
+        leverages = (self._weights * np.einsum("ij,ij->i", self._z, self._z)).clip(max=1)
+        self.freedoms = kept * (1 - leverages / (stands_for - (stands_for - 1) * leverages))
 
-    @property
-    def residuals(self) -> Array:
-        """Of the posterior mean."""
-        return np.asarray((self._rows.y - self._z @ self._whitened) * self._kept)
+    def band(self, variances: Array) -> Band:
+        level, excess = _unevenness(self._rows, variances)
+        basis, theta, prior = self._basis, self._root @ self._whitened, level / self._ridge
+        spread = self._root * level**0.5
+        if excess.any():
+            with blas_for(len(theta)):
+                scaled = self._z * np.sqrt(self._weights * self._rows.w * variances)[:, None]
+                inner = scaled.T @ scaled + level * self._ridge * (self._root[:-1].T @ self._root[:-1])
+                inner.flat[:: len(inner) + 1] += 1e-12 * inner.trace() + 1e-300
+                spread = self._root @ np.linalg.cholesky(inner)
 
-    def standardised(self, residuals: Array) -> tuple[Array, Array]:
-        """Over √(1 − leverage), which gives them the noise's variance; and 1 − leverage."""
-        leverages = (self._weights * np.vecdot(self._z, self._z)).clip(max=1)
-        left = self._kept * (1 - leverages / (self._stands_for - (self._stands_for - 1) * leverages))
-        return np.asarray(residuals / np.sqrt(np.where(left > 1e-14, left, np.nan))), left
+        def band(x: Array) -> tuple[Array, Array]:
+            z, missed = basis.at(x)
+            return z @ theta, np.square(z @ spread).sum(axis=1) + prior * missed
 
-    def error(self, variances: Array) -> Error:
-        """`variances` is the noise's, at each row."""
-        prior = float(np.mean(self._rows.w * variances)) / self._ridge
-        with blas_for(len(self._penalty)):
-            scaled = self._z * (self._weights * np.sqrt(variances / self._stands_for / self._kept))[:, None]
-            inner = scaled.T @ scaled + prior * self._ridge**2 * (self._root[:-1].T @ self._root[:-1])
-            inner.flat[:: len(inner) + 1] += 1e-12 * inner.trace() + 1e-300
-            return Error(self._basis, self._root @ self._whitened, self._root @ np.linalg.cholesky(inner), prior)
+        return _in_blocks(band, len(theta) + basis.space.width)
+
+
+class _ByKernel:
+    """At full rank, in rows scaled by √w and with VVᵀ = (K + ridge·I)⁻¹: a = V(t + μv), where t = Vᵀk and v = Vᵀ√w.
+
+    μ makes the aᵢ add up to 1 for an intercept, and the process's variance is τ²(k(x, x) − t·t + μ²·v·v).
+    """
+
+    def __init__(self, rows: Rows, space: Space, ridge: float, intercept: bool) -> None:
+        self._rows, self._space, self._ridge, roots = rows, space, ridge, np.sqrt(rows.w)
+        matrix = lower_triangle(rows, space, ridge)
+        with blas_for(len(rows)):
+            self._inverse = inverse = _inverse_root(matrix)
+        self._constant, self._target = roots @ inverse, (roots * rows.y) @ inverse
+        self._unit = intercept / (self._constant @ self._constant)
+        fitted_constant = self._constant * (self._unit * (self._constant @ self._target))
+        self.residuals = ridge * (inverse @ (self._target - fitted_constant)) / roots
+        diagonal = np.einsum("ij,ij->i", inverse, inverse) - self._unit * (inverse @ self._constant) ** 2
+        self.freedoms = np.maximum(ridge * diagonal, 0)
+
+    def band(self, variances: Array) -> Band:
+        (level, excess), space, roots = _unevenness(self._rows, variances), self._space, np.sqrt(self._rows.w)
+        sources, inverse = space.points(self._rows.x), self._inverse
+
+        def band(x: Array) -> tuple[Array, Array]:
+            points = space.points(x)
+            across = kernel_matrix(space.kernel, points, sources)
+            across *= roots
+            t = _times_upper(across, inverse)
+            shortfall = 1 - t @ self._constant
+            left = space.kernel.diagonal(points) - np.vecdot(t, t) + self._unit * shortfall**2
+            t += np.outer(self._unit * shortfall, self._constant)
+            means, errors = t @ self._target, level / self._ridge * left
+            if excess.any():
+                errors += np.square(t @ inverse.T) @ excess
+            return means, np.maximum(errors, 0)
+
+        return _in_blocks(band, len(roots) + space.width)
