@@ -24,6 +24,8 @@ PAIRS = 2 * TILE_PAIRS
 """In a tile of single-precision weights, where Python's share of the time would otherwise show."""
 _WORTH_SKIPPING = 2_000
 _WORTH_GATHERING = 0.9
+_FEW_FEATURES = 8
+"""In more, the box around the queries rules out few sites."""
 
 
 class Block(Patch):
@@ -49,7 +51,7 @@ class Block(Patch):
         """The boxes within reach of the one around the queries, and then their sites, if that spares enough."""
         low, high = self.queries.min(axis=1, keepdims=True), self.queries.max(axis=1, keepdims=True)
         near = self.sites.boxes.members(np.flatnonzero(self._reaches(self.sites.boxes.gaps(self.queries.T))))
-        if not self.sites.searchable:
+        if len(self.queries) > _FEW_FEATURES:
             return near
         points = self.sites.numbers[:, near]
         some = points[:, :: points.shape[1] // 200 + 1]

@@ -175,7 +175,7 @@ def _by_windows(smoother: Smoother, question: Question) -> Array:
 
 def careful_answers(smoother: Smoother, question: Question, nearest: int = _NEAREST) -> Array:
     sites = smoother.sites
-    if sites.searchable and len(question) >= _WORTH_A_TREE and nearest <= len(sites) // 8:
+    if len(sites.x) > 1 and len(sites.numeric) and len(question) >= _WORTH_A_TREE and nearest <= len(sites) // 8:
         with stage(0, 0.3):
             answers, doubtful = among_nearest(smoother, question, nearest)
         with stage(0.3, 1):

@@ -11,8 +11,6 @@ from kernelwright.core.sums.boxes import Boxes
 from kernelwright.core.sums.kernels import Singles
 from kernelwright.core.sums.line import run_starts
 
-_MOST_SEARCHABLE = 8
-
 
 @dataclass(frozen=True)
 class Sites:
@@ -80,11 +78,6 @@ class Sites:
     @cached_property
     def on_line(self) -> bool:
         return self.rows.levels == (0,)
-
-    @cached_property
-    def searchable(self) -> bool:
-        """Whether the numeric features are few enough for a tree or a box to rule sites out."""
-        return not self.on_line and 0 < len(self.numeric) <= _MOST_SEARCHABLE
 
     @cached_property
     def numbers(self) -> Array:
