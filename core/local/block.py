@@ -19,7 +19,7 @@ from kernelwright.core.sums.kernels import (
 from kernelwright.core.sums.tiles import TILE_PAIRS, tiles
 
 REACH = 10.0
-"""Boxes further than this many Gaussian bandwidths are skipped. A query with none much nearer is in doubt."""
+"""Sites further than this many Gaussian bandwidths are skipped. A query with none much nearer is in doubt."""
 PAIRS = 2 * TILE_PAIRS
 """In a tile of single-precision weights, where Python's share of the time would otherwise show."""
 _WORTH_SKIPPING = 2_000

@@ -9,6 +9,8 @@ from kernelwright.core.local.terms import Terms
 
 COLLINEAR = 1e-10
 """A term is dropped from a window, with its multiples, if the terms before it explain all but this share of it."""
+_ROUNDING = 1e-12
+"""Ten thousand times that of a direct sum, so that a term which is kept has four digits."""
 _AMPLIFICATION = 1e5
 """Sums are good to about 1e-13 of their size, and an answer is trusted if it magnifies that by no more than this."""
 
@@ -17,10 +19,13 @@ class Solution:
     """With S = Σ wφφᵀ = LLᵀ and t = Σ wφy, the fit at a query with monomials φ is zᵀb, where z = L⁻¹φ and b = L⁻¹t.
 
     `sizes` is what the rounding in each diagonal entry of S is relative to. Floating-point errors are the caller's to
-    silence: an empty window gives NaN.
+    silence: an empty window gives NaN. A `final` solution, which no more careful one will replace, also drops a term
+    if all that is left of it may be rounding, magnified by barely determined terms before it.
     """
 
-    def __init__(self, terms: Terms, gram: Array, moments: Array, monomials: Array, sizes: Array) -> None:
+    def __init__(
+        self, terms: Terms, gram: Array, moments: Array, monomials: Array, sizes: Array, final: bool = False
+    ) -> None:
         self._count, self._sizes, self.monomials = terms.count, sizes, monomials
         self._pivots, self._residues = gram[0], monomials
         if terms.count == 1:
@@ -30,7 +35,7 @@ class Solution:
         self._factor = factor = np.empty((terms.count + 2, *moments.shape))
         factor[:-2], factor[-2], factor[-1] = gram, moments, monomials
         self._pivots, self._residues, self._scales = np.empty((3, *moments.shape))
-        floors = COLLINEAR * sizes
+        floors, roundings = COLLINEAR * sizes, _ROUNDING * sizes if final else None
         for term, divisors in enumerate(terms.divisors):
             column, scale = factor[term:, term], self._scales[term]
             if term:
@@ -39,6 +44,10 @@ class Solution:
             np.divide(1.0, np.sqrt(column[0]), out=scale)
             if term:
                 kept = column[0] > floors[term]
+                if roundings is not None:
+                    slopes = factor[term, :term] * self._scales[:term]
+                    roundings[term] += np.einsum("jq,jq->q", slopes * slopes, roundings[:term])
+                    kept &= column[0] > roundings[term]
                 for divisor in divisors:
                     kept &= self._scales[divisor] > 0
                 if not kept.all():
@@ -50,6 +59,12 @@ class Solution:
         if not self._scales.all():
             free = (self._scales == 0) & (self._residues**2 * self._pivots[0] > floors)
             self.precision[free.any(axis=0)] = 0
+
+    def flatten(self, windows: Mask) -> None:
+        """Keep only the constant in these, which gives their weighted means."""
+        self._factor[-2:, 1:, windows] = self._scales[1:, windows] = 0
+        self.value[windows] = self._factor[-2, 0, windows] * self._factor[-1, 0, windows]
+        vars(self).pop("coefficients", None)
 
     def doubtful(self, derivatives: bool) -> Mask:
         """Where rounding may show. A barely determined term is harmless if the query has no part in it."""

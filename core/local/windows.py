@@ -17,6 +17,8 @@ from kernelwright.core.sums.running import window
 from kernelwright.core.sums.tiles import runs
 
 _BATCH_VALUES = 200_000
+_WILD = 10.0
+"""Where the rows leave the answer open, no answer is chosen that magnifies their noise by more than this."""
 _LOWEST = -(Gaussian.reach**2) / 2
 
 
@@ -41,7 +43,10 @@ class Windows(Patch):
             weighted = self._monomials * weighted[:, None]
             gram = (weighted @ self._monomials.swapaxes(1, 2)).transpose(1, 2, 0)
             moments = np.vecdot(weighted, sites.y[where][..., None, :]).T
-        self.solution = Solution(terms, gram, moments, at_query, gram.diagonal().T)
+        self.solution = Solution(terms, gram, moments, at_query, gram.diagonal().T, final=True)
+        if terms.count > 1 and (undetermined := self.solution.precision == 0).any():
+            parts = self.solution.coefficients[1].T[:, None] @ weighted
+            self.solution.flatten(undetermined & (np.abs(parts).sum(axis=(1, 2)) > _WILD))
         if question.own is not None:
             self.solution.precision = np.nan_to_num(self.solution.precision * np.exp(self.shift))
 
@@ -117,7 +122,7 @@ def among_nearest(smoother: Smoother, question: Question, count: int) -> tuple[A
         distances, nearest = tree.query(smoother.points(some.x), count, p=2 if gaussian else np.inf)
         beyond = np.asarray(distances)[:, -1] * (1 - 1e-9) - 1e-14 * tree.maxes.max()  # Less their rounding.
         with np.errstate(all="ignore"):
-            windows = Windows(smoother, some, np.asarray(nearest))
+            windows = Windows(smoother, some, np.sort(nearest, axis=1))
             answers[:, run] = windows.answer()
             doubtful[run] = ~(beyond > (np.sqrt(-2 * (windows.shift + _LOWEST)) if gaussian else 1))
 

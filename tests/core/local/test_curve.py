@@ -118,3 +118,23 @@ def test_a_compact_window_with_an_answer_has_an_interval():
     found = model.predict_matrix(np.array([[4.4], [9.0]]), Interval())
     assert found.lower[0] < found.predictions[0] < found.upper[0]
     assert np.isnan(found.lower[1])
+
+
+@pytest.mark.parametrize("gap", np.geomspace(1e-4, 1e-3, 12))
+def test_two_rows_that_leave_a_plane_open_give_their_mean_and_no_wild_line(gap):
+    rows = Rows(np.array([[0.6, -0.3], [0.6 + gap, 0.3]]), np.array([1.0, 3.0]), None, (0, 0))
+    curve, query = curve_of(rows, "uniform", 1, 1.0), np.zeros((1, 2))
+    assert curve.predict(query) == pytest.approx(2)
+    assert curve.predict(rows.x) == pytest.approx(rows.y)
+
+
+@pytest.mark.parametrize("kernel", ["gaussian", "epanechnikov"])
+def test_sparse_windows_depend_on_neither_the_batch_nor_the_side(kernel):
+    rng = np.random.default_rng(0)
+    x, queries = rng.normal(size=(2_100, 2)), 1.5 * rng.normal(size=(300, 2))
+    rows = Rows(x, np.sin(x).sum(axis=1) + rng.normal(0, 0.5, len(x)), None, (0, 0))
+    bandwidth = 0.03 if kernel == "gaussian" else 0.15
+    curve, mirrored = (curve_of(replace(rows, x=x * side), kernel, 2, bandwidth) for side in (1, -1))
+    together = curve.predict(queries)
+    for other in mirrored.predict(-queries), np.concatenate([curve.predict(query[None]) for query in queries]):
+        np.testing.assert_allclose(other, together, rtol=1e-3, atol=1e-3)
