@@ -21,6 +21,8 @@ _EASY_PRODUCTS = 3
 """A Newton step that takes more is put down to a stale preconditioner."""
 _SAFE_MOVE = 1.5
 """Where a logit moves by m, its curvature grows by at most eᵐ. So a Newton step gains if eᵐ < 1 + m + m² for all."""
+_DIRECT_STEPS = 15
+"""A narrow problem's steps are solved directly. If it needs more, the nudge to its Hessian is holding them back."""
 _EXACT_COLUMNS = 24
 _LIGHT_COLUMN = 1.0
 """A column whose curvature is under this share of the ridge is preconditioned by its diagonal alone."""
@@ -69,7 +71,7 @@ class Logistic:
                 curvature = self._weights * errors * expit(-signs * self._logits)
                 gradient = self._backward(self._weights * signs * errors) + penalties * self.parameters
                 share = min(max(moved * moved, tolerance / moved, 1e-4), 0.1)
-                if direct:
+                if direct and count < _DIRECT_STEPS:
                     root = self._inverse_root(self._features, curvature[0], float(ridges[0]))
                     direction, products = -gradient @ root.T @ root, 0
                 else:

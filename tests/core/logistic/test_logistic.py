@@ -197,3 +197,12 @@ def test_a_class_of_one_row_is_not_memorised(estimator):
     fitted = fit(table, FitSpec(target="y", estimator=estimator))
     assert fitted.model.predict(table).predictions.max() < 0.03
     assert [notice.code for notice in fitted.report.notices] == ["class_not_validated"]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_narrow_problem_converges_with_next_to_no_ridge(seed):
+    generator = np.random.default_rng(seed)
+    x = generator.normal(size=500)
+    y = np.sin(x) + 0.5 * generator.normal(size=500) > 0
+    fitted = fit({"x": x, "y": y}, FitSpec(target="y", estimator=KernelLogistic(bandwidth=2, ridge=1e-12)))
+    assert fitted.model.predict({"x": x}).predictions.mean() == pytest.approx(y.mean(), abs=1e-4)
