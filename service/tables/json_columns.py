@@ -115,14 +115,15 @@ def _plain_dates(cells: list[str | None]) -> Dates | None:
         return None
     texts = [cell or "" for cell in cells]
     zeros, shape = (text := "\n".join(texts)).translate(_ZEROS), first.translate(_ZEROS)
+    if text.count("\n") >= len(texts):
+        return None
     shapes = {shape} if f"{zeros}\n" == f"{shape}\n" * len(texts) else set(zeros.split("\n")) - {""}
     if not any(all(map(pattern.fullmatch, shapes)) for pattern in _PLAIN_SHAPES) or "0000-" in text:
         return None
     try:
-        dates = np.array(text.replace("Z", "").split("\n") if "Z" in text else texts, dtype="datetime64[us]")
+        return np.array(text.replace("Z", "").split("\n") if "Z" in text else texts, dtype="datetime64[us]")
     except ValueError:
         return None
-    return dates if len(dates) == len(cells) else None
 
 
 def _moment(text: str) -> datetime | None:

@@ -79,7 +79,9 @@ def test_dates(texts):
     assert read_column(json.dumps(texts).encode(), as_labels=True).levels == tuple(texts)
 
 
-@pytest.mark.parametrize("odd", ["2023-02-29", "today", "NaT", "2024", "2024-01-01T10:00Z", "2024-01-01\n2024-01-02"])
+@pytest.mark.parametrize(
+    "odd", ["2023-02-29", "today", "NaT", "2024", "2024-01-01T10:00Z", "2024-01-01\n2024-01-02", "\n2024-01-03"]
+)
 def test_an_odd_cell_among_dates_is_named(odd):
     with pytest.raises(InputError, match="row 2"):
         read_column(json.dumps(["2024-01-01T09:00", "2024-01-02T09:00", odd]).encode())
