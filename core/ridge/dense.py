@@ -26,7 +26,7 @@ _REFINED_ROWS = 700
 """From here, a factor in single precision saves more time than refining its answer takes."""
 _SINGLE_RIDGE = 1e-7
 """Times the trace. Above this ridge, each step of that refinement gains digits."""
-_MOST_REFINEMENTS = 10
+_REFINEMENTS = 10
 
 
 @dataclass(frozen=True)
@@ -124,16 +124,23 @@ def _refined(matrix: Array, sides: Array) -> Array | None:
 
     def precondition(vectors: Array) -> Array:
         vectors = vectors * scales
-        sizes = np.abs(vectors).max(axis=1, keepdims=True) + 1e-300
+        sizes = _largest(vectors)
         solved = [blas.strsv(upper, blas.strsv(upper, vector, trans=True)) for vector in vectors / sizes]
         return np.asarray(solved * sizes * scales)
 
-    targets = 1e-13 * np.linalg.norm(sides, axis=1)
-    return None if failed else _iterated(matrix, precondition, sides, targets, _MOST_REFINEMENTS)
+    if failed:
+        return None
+    units = _largest(sides)  # The squares of a tiny target would underflow.
+    solved = _iterated(matrix, precondition, sides / units, 1e-13 * np.linalg.norm(sides / units, axis=1), _REFINEMENTS)
+    return None if solved is None else solved * units
+
+
+def _largest(vectors: Array) -> Array:
+    return np.asarray(np.abs(vectors).max(axis=1, keepdims=True) + 1e-300)
 
 
 def _iterated(matrix: Array, precondition: Operator, sides: Array, targets: Array, most: int) -> Array | None:
-    """Until each side's residual is under its target. None once its rate so far would need `most` more steps."""
+    """Until each side's residual is under its target. None once that seems `most` steps off, or after twice as many."""
 
     def product(vectors: Array) -> Array:
         with blas_for(len(matrix)):
@@ -148,6 +155,7 @@ def _iterated(matrix: Array, precondition: Operator, sides: Array, targets: Arra
         if ((norms := np.linalg.norm(residual, axis=1)) <= targets).all():
             return solved
         excesses.append(np.log(np.max(norms / np.maximum(targets, 1e-290))))
-        if count > most / 4 and excesses[-1] * count > most * (max(excesses) - excesses[-1]):
+        gain_a_step = (max(excesses) - excesses[-1]) / max(count, 1)
+        if count > most / 4 and excesses[-1] > most * gain_a_step:
             break
     return None

@@ -24,7 +24,7 @@ from kernelwright.core.sums.tiles import kernel_matrix, runs
 
 MOST_RANK = 2_000
 _WHOLE_ROWS = range(400, 3_001)
-"""Where a factor of K itself saves time, and takes no more memory than the highest rank does."""
+"""Where a factor of K itself saves time, and takes about the memory that the highest rank does."""
 _LOWEST_RIDGE, _LOWEST_WHOLE_RIDGE = 1e-12, 1e-9
 """Times the trace. An interpolating fit is judged as one with the first."""
 _BLOCK_VALUES = 2**20
@@ -51,7 +51,7 @@ def posterior(
     whole = centres is None and stands_for == 1 and len(rows) in _WHOLE_ROWS
     whole &= ridge > _LOWEST_WHOLE_RIDGE * trace
     tolerance = 0.1 * ridge / weights.mean() / len(rows) ** 0.5
-    factor = pivoted_cholesky(space.kernel, pool, tolerance, len(rows) // 3 if whole else MOST_RANK)
+    factor = pivoted_cholesky(space.kernel, pool, tolerance, len(rows) // 2 if whole else MOST_RANK)
     if whole and not factor.complete:
         return _ByKernel(rows, space, ridge, intercept)
     basis = _Basis(space, pool[factor.pivots], factor.features[factor.pivots], intercept)
@@ -75,11 +75,12 @@ def _inverse_root(matrix: Array) -> Array:
     return np.asarray(lapack.dtrtri(np.linalg.cholesky(matrix).T, overwrite_c=True)[0])
 
 
-def _times_upper(matrix: Array, upper: Array) -> Array:
+def _times_triangle(matrix: Array, triangle: Array, upper: bool = True) -> Array:
     """The product, less most of the zeros. BLAS's own triangular one would stop every other thread meanwhile."""
     product = np.empty(matrix.shape)
-    for run in runs(len(upper), _PANEL):
-        np.matmul(matrix[:, : run.stop], upper[: run.stop, run], out=product[:, run])
+    for run in runs(len(triangle), _PANEL):
+        filled = slice(run.stop) if upper else slice(run.start, None)
+        np.matmul(matrix[:, filled], triangle[filled, run], out=product[:, run])
     return product
 
 
@@ -122,7 +123,7 @@ class _ByFeatures:
         with blas_for(len(penalty)):
             scaled = z * np.sqrt(self._weights)[:, None]
             self._root = _inverse_root(scaled.T @ scaled + np.diag(penalty))
-            self._z = _times_upper(z, self._root)
+            self._z = _times_triangle(z, self._root)
         self._whitened = (self._weights * rows.y) @ self._z
         self.residuals = (rows.y - self._z @ self._whitened) * kept
         leverages = (self._weights * np.einsum("ij,ij->i", self._z, self._z)).clip(max=1)
@@ -172,13 +173,13 @@ class _ByKernel:
             points = space.points(x)
             across = kernel_matrix(space.kernel, points, sources)
             across *= roots
-            t = _times_upper(across, inverse)
+            t = _times_triangle(across, inverse)
             shortfall = 1 - t @ self._constant
             left = space.kernel.diagonal(points) - np.vecdot(t, t) + self._unit * shortfall**2
             t += np.outer(self._unit * shortfall, self._constant)
             means, errors = t @ self._target, level / self._ridge * left
             if excess.any():
-                errors += np.square(t @ inverse.T) @ excess
+                errors += np.square(_times_triangle(t, inverse.T, upper=False)) @ excess
             return means, np.maximum(errors, 0)
 
         return _in_blocks(band, len(roots) + space.width)

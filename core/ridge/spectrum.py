@@ -7,6 +7,7 @@ Arrays may have a leading axis over training sets.
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property
+from math import ceil
 
 import numpy as np
 from scipy.linalg import cho_solve, lapack
@@ -44,7 +45,8 @@ def moments(features: Array, y: Array, weights: Array | None, rows: Index | None
     height = max(_BLOCK_VALUES // (rank + 2), 1_000, 2 * rank)
     if count <= height:
         return block(slice(0, count))
-    blocks = runs(count, -(-count // (2 * -(-count // (2 * height)))))  # Two threads then finish together.
+    pairs = ceil(count / height / 2)  # Of equal blocks, so that two threads finish together.
+    blocks = runs(count, ceil(count / pairs / 2))
     parts = runs(len(blocks), max(-(-len(blocks) // _MOST_PARTS), 1))
     zero = np.zeros((rank + 2, rank + 2))
     return sum(threaded(lambda part: sum(map(block, blocks[part]), zero), parts), zero)

@@ -82,7 +82,7 @@ def test_conjugate_gradients_are_exact(monkeypatch, shape, kernel, bandwidth):
 
 @pytest.mark.parametrize("shape", SHAPES)
 @pytest.mark.parametrize(("kernel", "bandwidth"), [("gaussian", 1.5), ("matern12", 2), ("gaussian", 0.1)])
-@pytest.mark.parametrize(("heavy", "tall"), [(1, 1), (1e60, 1e-60), (1e-60, 1e60)])
+@pytest.mark.parametrize(("heavy", "tall"), [(1, 1), (1e60, 1e-60), (1e-60, 1e60), (1, 1e-170)])
 def test_refinement_wins_back_what_single_precision_loses(monkeypatch, shape, kernel, bandwidth, heavy, tall):
     rows = table(300, 5, shape, weighted=True)
     rows = replace(rows, y=tall * rows.y, weights=heavy * rows.weights)
@@ -90,7 +90,7 @@ def test_refinement_wins_back_what_single_precision_loses(monkeypatch, shape, ke
     expected = fitted(rows, **settings).curve.predict(x)
     monkeypatch.setattr(dense, "_REFINED_ROWS", 300)
     monkeypatch.delattr(dense.lapack, "dpotrf")
-    assert_allclose(fitted(rows, **settings).curve.predict(x), expected, rtol=0, atol=1e-9 * rows.y.std())
+    assert_allclose(fitted(rows, **settings).curve.predict(x), expected, rtol=0, atol=1e-9 * tall)
 
 
 def test_refinement_that_stalls_gives_way_to_double_precision(monkeypatch):
