@@ -88,6 +88,18 @@ def ridge_options(service):
             yield job.beside_ours(service, f"Kernel ridge, {work}", "plain", plain)
 
 
+def narrow_bandwidths(service):
+    """Few rows share a window, and the kernel matrix is far from any of low rank."""
+    for rows in FIXED_SIZES:
+        job = Job("normal", rows, 4, SMOOTHER | {"bandwidth": 0.1})
+        yield job.beside(service, "Nadaraya-Watson, narrow", "scikit-learn", peers.nadaraya_watson)
+        job = Job("normal", rows, 4, RIDGE | {"bandwidth": 0.3})
+        yield job.beside(service, "Kernel ridge, narrow", "scikit-learn", peers.kernel_ridge)
+    for rows in TUNED_SIZES:
+        job = Job("normal", rows, 4, RIDGE | {"bandwidth": 0.3}, asks={"interval": {}})
+        yield job.beside(service, "Kernel ridge, narrow, intervals", "scikit-learn's Gaussian process", peers.process)
+
+
 def logistic_options(service):
     for kernel, shape, rows in _each(["gaussian", "matern32", "laplacian", "linear"], TUNED_SIZES):
         job = Job(shape, rows, 4, LOGISTIC | {"kernel": kernel}, classes=True)
@@ -148,6 +160,7 @@ CASES = [
     smoother_options,
     ridge_kernels,
     ridge_options,
+    narrow_bandwidths,
     logistic_options,
     schemes,
     automatic,
