@@ -109,7 +109,9 @@ def line_windows(smoother: Smoother, question: Question) -> tuple[Index, Index]:
 
 
 def _batch_pairs(smoother: Smoother) -> int:
-    return _BATCH_VALUES // (len(smoother.sites.x) + 2 * smoother.terms.count)
+    """A batch's solve takes a round of Python for each term, so many terms want many queries at once."""
+    terms = smoother.terms.count
+    return _BATCH_VALUES * min(1 + terms // 6, 10) // (len(smoother.sites.x) + 2 * terms)
 
 
 def among_nearest(smoother: Smoother, question: Question, count: int) -> tuple[Array, Mask]:
