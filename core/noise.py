@@ -1,6 +1,7 @@
 """How the noise's variance changes across the features, estimated from residuals."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
@@ -71,18 +72,24 @@ def estimate_noise(x: Array, residuals: Array, categorical: list[bool], freedom:
     return Noise(level, freedom, tuple(factors))
 
 
+@lru_cache(maxsize=4)
+def _rank_smoothers(counts: tuple[int, ...]) -> Array:
+    """Between bins of these sizes, for each width. All the columns without ties have the same."""
+    ranks = (np.cumsum(counts) - np.divide(counts, 2)) / sum(counts)
+    squares = np.square(ranks[:, None] - ranks, dtype=np.float32)
+    return np.asarray(np.exp(np.maximum(squares * (-0.5 / _WIDTHS[:, None, None] ** 2), -30)), dtype=np.float64)
+
+
 def _best_factor(x: Array, column: int, categorical: bool, ratios: Array) -> tuple[float, _Factor]:
     ordered = np.sort(x[:, column])
     tops = np.unique(ordered if categorical else ordered[np.linspace(0, len(x) - 1, _BINS).astype(np.intp)])
     edges = (tops[:-1] + tops[1:]) / 2
     bins = np.searchsorted(edges, x[:, column])
     counts, totals = np.bincount(bins, minlength=len(tops)), np.bincount(bins, ratios, len(tops))
-    ranks = (np.cumsum(counts) - counts / 2) / len(x)
-    squares = np.square(ranks[:, None] - ranks, dtype=np.float32)
     if categorical:
-        smoothers = np.where(squares == 0, 1.0, _SHARES[:, None, None])
+        smoothers = np.where(np.eye(len(tops)), 1.0, _SHARES[:, None, None])
     else:
-        smoothers = np.exp(np.maximum(squares * (-0.5 / _WIDTHS[:, None, None] ** 2), -30)).astype(np.float64)
+        smoothers = _rank_smoothers(tuple(counts.tolist()))
     total, count = smoothers @ totals + _PRIOR_ROWS, smoothers @ counts.astype(np.float64) + _PRIOR_ROWS
     without_own = np.maximum(total[:, bins] - ratios, _PRIOR_ROWS) / (count[:, bins] - 1)
     deviances = np.sum(np.log(without_own) + ratios / without_own, axis=1)
