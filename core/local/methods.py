@@ -24,7 +24,7 @@ _BLOCK_PAIRS = 500_000
 _MANY_PAIRS = 20_000_000
 """Fewer take too little time to give up any digits for."""
 _CLUSTER_TASK_SECONDS = 0.04
-_NEAREST = 32
+_NEAREST, _MOST_NEAREST = 32, 2_048
 _WORTH_A_TREE = 40
 """The queries whose whole windows cost as much as building it."""
 _REUSES = 20
@@ -174,8 +174,10 @@ def _by_windows(smoother: Smoother, question: Question) -> Array:
 
 
 def careful_answers(smoother: Smoother, question: Question, nearest: int = _NEAREST) -> Array:
+    """Many queries in several features first try their nearest sites, and then eight times as many."""
     sites = smoother.sites
-    if len(sites.x) > 1 and len(sites.numeric) and len(question) >= _WORTH_A_TREE and nearest <= len(sites) // 8:
+    searches = len(sites.x) > 1 and len(sites.numeric) and len(question) >= _WORTH_A_TREE
+    if searches and nearest <= min(len(sites) // 8, _MOST_NEAREST):
         with stage(0, 0.3):
             answers, doubtful = among_nearest(smoother, question, nearest)
         with stage(0.3, 1):
