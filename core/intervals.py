@@ -6,7 +6,6 @@ from scipy.special import stdtrit
 from kernelwright.core.arrays import Array
 from kernelwright.core.family import RegressionCurve
 from kernelwright.core.noise import estimate_noise
-from kernelwright.core.runtime import serial_blas
 from kernelwright.core.spec import Interval
 
 FEWEST_RESIDUALS = 3
@@ -30,8 +29,7 @@ class Intervals:
         """NaN where there are none. They always hold the prediction, which a bias correction may have moved from."""
         if self._noise is None:
             return np.full(len(x), np.nan), np.full(len(x), np.nan)
-        with serial_blas:  # numpy's and scipy's threads would spin against each other.
-            centre, variance = self._band(x)
+        centre, variance = self._band(x)
         if interval.kind == "prediction":
             variance = variance + self._noise.variance(x)
         freedoms, positions = np.unique(np.floor(self._noise.degrees_of_freedom(x)), return_inverse=True)

@@ -12,6 +12,7 @@ from kernelwright.core.features import UNSEEN, Feature, Target, numbers, read_co
 from kernelwright.core.intervals import Intervals
 from kernelwright.core.metrics import classification_metrics, regression_metrics
 from kernelwright.core.report import Metrics, RowCounts, Settings
+from kernelwright.core.runtime import serial_blas
 from kernelwright.core.spec import LARGEST, Interval
 from kernelwright.core.stored import stored
 from kernelwright.core.table import TableLike
@@ -130,9 +131,10 @@ class Model:
         }
 
     def _bounds(self, x: Array, predicted: Array, answered: Mask, interval: Interval) -> tuple[Array, Array]:
-        intervals, bounds = self._intervals, np.full((2, len(x)), np.nan)
-        if answered.any():
-            bounds[:, answered] = intervals.bounds(x[answered], predicted[answered], interval)
+        with serial_blas:  # numpy's and scipy's threads would spin against each other.
+            intervals, bounds = self._intervals, np.full((2, len(x)), np.nan)
+            if answered.any():
+                bounds[:, answered] = intervals.bounds(x[answered], predicted[answered], interval)
         bounds[:, ~np.isfinite(bounds).all(axis=0)] = np.nan
         return bounds[0], bounds[1]
 

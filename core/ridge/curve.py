@@ -12,7 +12,6 @@ from kernelwright.core.ridge.planner import factor_cost
 from kernelwright.core.ridge.posterior import MOST_RANK, Posterior, posterior
 from kernelwright.core.ridge.spectrum import centred
 from kernelwright.core.rows import Rows
-from kernelwright.core.runtime import serial_blas
 from kernelwright.core.stored import stored
 
 KEPT_ROWS = 6_000
@@ -47,14 +46,12 @@ class RidgeCurve:
         return 3 * factor_cost(self.expansion.space, len(self.rows), rank).seconds + self.seconds(len(self.rows))
 
     def residuals(self) -> Rows:
-        with serial_blas:
-            freedoms = self._posterior.freedoms
-            residuals = self._posterior.residuals if self._refitted else self.rows.y - self.predict(self.rows.x)
+        freedoms = self._posterior.freedoms
+        residuals = self._posterior.residuals if self._refitted else self.rows.y - self.predict(self.rows.x)
         return replace(self.rows, y=residuals / np.sqrt(np.where(freedoms > 1e-14, freedoms, np.nan)), weights=freedoms)
 
     def band(self, noise: Variance) -> Band:
-        with serial_blas:
-            own_band, level = self._posterior.band(noise(self.rows.x)), centred(self.rows, self.intercept)[1]
+        own_band, level = self._posterior.band(noise(self.rows.x)), centred(self.rows, self.intercept)[1]
         vars(self).pop("_posterior", None)  # It holds every row's features.
 
         def band(x: Array) -> tuple[Array, Array]:

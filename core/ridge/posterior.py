@@ -132,13 +132,14 @@ class _ByFeatures:
     def band(self, variances: Array) -> Band:
         level, excess = _unevenness(self._rows, variances)
         basis, theta, prior = self._basis, self._root @ self._whitened, level / self._ridge
-        spread = self._root * level**0.5
         if excess.any():
             with blas_for(len(theta)):
                 scaled = self._z * np.sqrt(self._weights * self._rows.w * variances)[:, None]
                 inner = scaled.T @ scaled + level * self._ridge * (self._root[:-1].T @ self._root[:-1])
                 inner.flat[:: len(inner) + 1] += 1e-12 * inner.trace() + 1e-300
                 spread = self._root @ np.linalg.cholesky(inner)
+        else:
+            spread = self._root * level**0.5
 
         def band(x: Array) -> tuple[Array, Array]:
             z, missed = basis.at(x)
