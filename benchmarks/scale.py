@@ -8,10 +8,10 @@ import numpy as np
 from benchmarks import peers, shapes
 from benchmarks.harness import Result, columns, peak_megabytes, timed
 from kernelwright.core import fitting
+from kernelwright.core.linalg.distances import Gaussian
+from kernelwright.core.linalg.tiles import TILE_PAIRS, kernel_sums
 from kernelwright.core.runtime import CORES, threaded
 from kernelwright.core.spec import FitSpec, KernelRidge
-from kernelwright.core.sums.kernels import Gaussian
-from kernelwright.core.sums.tiles import TILE_PAIRS, kernel_sums
 
 SMOOTHER, RIDGE = {"kind": "nadaraya_watson"}, {"kind": "kernel_ridge"}
 

@@ -3,6 +3,7 @@
 from kernelwright.core.errors import BudgetError, ConvergenceError, InputError
 from kernelwright.core.fitting import Fit, fit
 from kernelwright.core.model import Model, Prediction
+from kernelwright.core.packing import pack, unpack
 from kernelwright.core.runtime import Runtime, using
 from kernelwright.core.spec import (
     BandwidthGrid,
@@ -19,7 +20,6 @@ from kernelwright.core.spec import (
     RidgeKernelGrid,
     SmoothingKernelGrid,
 )
-from kernelwright.core.state import pack, unpack
 
 __all__ = [
     "BandwidthGrid",

@@ -1,12 +1,37 @@
 """The ways a fit or a prediction is refused. Each message is written for the person who asked."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 from itertools import islice
 
 
 class InputError(ValueError):
     """The data or a setting cannot be used. The message names it and says what would be accepted."""
+
+
+class CellError(InputError):
+    """One cell is at fault. Its row counts from 0, and a caller who numbers the rows otherwise can restate that."""
+
+    def __init__(self, before: str, row: int, after: str, table: str = "data") -> None:
+        super().__init__(before, row, after, table)
+        self.row, self.table = row, table
+
+    def __str__(self) -> str:
+        return self.stated(f"row {self.row}")
+
+    def stated(self, place: str) -> str:
+        return f"{self.args[0]}{place}{self.args[2]}"
+
+
+@contextmanager
+def reading(table: str) -> Iterator[None]:
+    """Marks a faulty cell as one of this table's: `data`, `test` or `cv.data`."""
+    try:
+        yield
+    except CellError as error:
+        error.table = table
+        raise
 
 
 class BudgetError(InputError):

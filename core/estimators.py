@@ -1,6 +1,6 @@
 """The one place that knows which function fits which kind."""
 
-from kernelwright.core.family import Outcome, Task
+from kernelwright.core.estimator import Outcome, Task
 from kernelwright.core.local import fit as local
 from kernelwright.core.logistic import fit as logistic
 from kernelwright.core.ridge import fit as ridge

@@ -4,21 +4,21 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from kernelwright.core.compare import compare
-from kernelwright.core.cv_report import cv_report
+from kernelwright.core.data.rows import Rows, sample
+from kernelwright.core.data.serial import serial_correlation
+from kernelwright.core.data.table import TableLike
 from kernelwright.core.errors import InputError
+from kernelwright.core.estimator import Outcome
 from kernelwright.core.estimators import fit_estimator
-from kernelwright.core.family import Outcome
-from kernelwright.core.grids import grid_edges
-from kernelwright.core.metrics import finite
 from kernelwright.core.model import Model, Sample
 from kernelwright.core.preparation import Prepared, prepare
 from kernelwright.core.report import CvReport, FitReport, Notice
-from kernelwright.core.rows import Rows, sample
 from kernelwright.core.runtime import serial_blas, stage
-from kernelwright.core.serial import serial_correlation
+from kernelwright.core.selection.compare import compare
+from kernelwright.core.selection.grids import grid_edges
+from kernelwright.core.selection.metrics import finite
+from kernelwright.core.selection.results import cv_report
 from kernelwright.core.spec import FitSpec
-from kernelwright.core.table import TableLike
 
 PICTURED_ROWS = 2_000
 

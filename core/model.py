@@ -6,16 +6,16 @@ from functools import cached_property
 import numpy as np
 
 from kernelwright.core.arrays import Array, Index, Mask
-from kernelwright.core.errors import InputError, listed, quoted
-from kernelwright.core.family import Curve, RegressionCurve
-from kernelwright.core.features import UNSEEN, Feature, Target, numbers, read_columns
-from kernelwright.core.intervals import Intervals
-from kernelwright.core.metrics import classification_metrics, regression_metrics
+from kernelwright.core.data.features import UNSEEN, Feature, Target, numbers, read_columns
+from kernelwright.core.data.table import TableLike
+from kernelwright.core.errors import InputError, listed, quoted, reading
+from kernelwright.core.estimator import Curve, RegressionCurve
+from kernelwright.core.inference.intervals import Intervals
 from kernelwright.core.report import Metrics, RowCounts, Settings
 from kernelwright.core.runtime import serial_blas
+from kernelwright.core.selection.metrics import classification_metrics, regression_metrics
 from kernelwright.core.spec import LARGEST, Interval
 from kernelwright.core.stored import stored
-from kernelwright.core.table import TableLike
 
 
 @stored("sample")
@@ -156,7 +156,8 @@ def labelled_rows(
     """A table's complete rows, encoded; their count; and which they are."""
     parts: list[Feature | Target] = [*features, target]
     columns = read_columns(table, [part.name for part in parts], role)
-    encoded = np.column_stack([part.encode(column) for part, column in zip(parts, columns, strict=True)])
+    with reading(role):
+        encoded = np.column_stack([part.encode(column) for part, column in zip(parts, columns, strict=True)])
     complete = np.asarray(~np.isnan(encoded).any(axis=1))
     if not complete.any():
         raise InputError(f"{role} has no row with a value for {quoted(target.name)} and for every feature.")

@@ -4,20 +4,20 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from kernelwright.core.copies import merged_copies
-from kernelwright.core.errors import BudgetError, InputError
-from kernelwright.core.family import Task
-from kernelwright.core.features import read_columns
-from kernelwright.core.folds import Folds
-from kernelwright.core.grids import bandwidths, candidate_count, needs_choosing
+from kernelwright.core.data.copies import merged_copies
+from kernelwright.core.data.features import read_columns
+from kernelwright.core.data.rows import Rows
+from kernelwright.core.data.table import TableLike
+from kernelwright.core.data.training import Training, read_training, read_weights
+from kernelwright.core.errors import BudgetError, InputError, reading
+from kernelwright.core.estimator import Task
 from kernelwright.core.model import Sample, labelled_rows
 from kernelwright.core.report import Notice, RowCounts
-from kernelwright.core.rows import Rows
 from kernelwright.core.runtime import current
-from kernelwright.core.schemes import make_folds, requested_scheme
+from kernelwright.core.selection.folds import Folds
+from kernelwright.core.selection.grids import bandwidths, candidate_count, needs_choosing
+from kernelwright.core.selection.schemes import make_folds, requested_scheme
 from kernelwright.core.spec import CrossValidation, FitSpec, Scheme
-from kernelwright.core.table import TableLike
-from kernelwright.core.training import Training, read_training, read_weights
 
 _CLASS_FOLDS = 5
 
@@ -69,7 +69,8 @@ def _holdout_rows(table: TableLike, training: Training, spec: FitSpec, notices: 
     weights, known = None, np.ones(counts.used, dtype=bool)
     if spec.weights is not None and spec.weights in table:
         column = read_columns(table, [spec.weights, training.target.name], "cv.data")[0]
-        weights = read_weights(spec.weights, column)[complete]
+        with reading("cv.data"):
+            weights = read_weights(spec.weights, column)[complete]
         known = ~np.isnan(weights)
     if dropped := counts.dropped + int((~known).sum()):
         notices.append(Notice("holdout_rows_dropped", f"{dropped:,} rows of cv.data were dropped for a missing value."))

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import TypeVar
 
+from kernelwright.core.data.rows import Rows
 from kernelwright.core.report import Settings, Steps
-from kernelwright.core.rows import Rows
 
 Class = TypeVar("Class", bound=type)
 

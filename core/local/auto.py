@@ -8,8 +8,8 @@ from kernelwright.core.local.several import REFINING_PASSES, search_several
 from kernelwright.core.local.space import Found, Space, Trials
 from kernelwright.core.local.validation import Scorer, anchored, settings_of
 from kernelwright.core.runtime import stage
-from kernelwright.core.scores import Candidates
-from kernelwright.core.search import scan
+from kernelwright.core.selection.scores import Candidates
+from kernelwright.core.selection.search import scan
 
 _SCAN_PASSES = 35
 _MANY_SITES = 1_000

@@ -4,13 +4,13 @@ import numpy as np
 from scipy.fft import irfft, rfft
 
 from kernelwright.core.arrays import Array
+from kernelwright.core.linalg.tiles import runs
+from kernelwright.core.local.cell_sums import powers_of
 from kernelwright.core.local.kernels import KERNELS
 from kernelwright.core.local.sites import Sites
 from kernelwright.core.local.solve import Solution
 from kernelwright.core.local.terms import terms_of
 from kernelwright.core.runtime import threaded
-from kernelwright.core.sums.line import powers_of
-from kernelwright.core.sums.tiles import runs
 
 _BATCH_BINS = 16_384
 

@@ -6,17 +6,17 @@ from functools import cached_property
 import numpy as np
 
 from kernelwright.core.arrays import Array, Index, Mask
-from kernelwright.core.local.patch import FARTHEST, Patch, Where
-from kernelwright.core.local.smoother import Question, Smoother
-from kernelwright.core.local.solve import Solution
-from kernelwright.core.sums.kernels import (
+from kernelwright.core.linalg.distances import (
     LOWEST_EXPONENT,
     LOWEST_SINGLE_EXPONENT,
     exponentiate,
     exponentiate_singly,
     exponents,
 )
-from kernelwright.core.sums.tiles import TILE_PAIRS, tiles
+from kernelwright.core.linalg.tiles import TILE_PAIRS, tiles
+from kernelwright.core.local.patch import FARTHEST, Patch, Where
+from kernelwright.core.local.smoother import Question, Smoother
+from kernelwright.core.local.solve import Solution
 
 REACH = 10.0
 """Sites further than this many Gaussian bandwidths are skipped. A query with none much nearer is in doubt."""

@@ -6,13 +6,13 @@ from functools import cached_property
 import numpy as np
 
 from kernelwright.core.arrays import Array, Index
-from kernelwright.core.family import Band, Variance
+from kernelwright.core.data.rows import Rows, sample
+from kernelwright.core.estimator import Band, Variance
 from kernelwright.core.local.methods import answer, careful_answers
 from kernelwright.core.local.rates import seconds
 from kernelwright.core.local.sites import Sites
 from kernelwright.core.local.smoother import EXTRA, PRECISION, VALUE, Question, Smoother, Smoothing
 from kernelwright.core.local.voids import Voids
-from kernelwright.core.rows import Rows, sample
 from kernelwright.core.stored import stored
 
 _FEWEST_RESIDUALS, _MOST_RESIDUALS = 1_000, 5_000

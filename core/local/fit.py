@@ -5,10 +5,9 @@ from math import comb
 
 import numpy as np
 
+from kernelwright.core.data.rows import Rows, sample
 from kernelwright.core.errors import BudgetError
-from kernelwright.core.family import Outcome, Task
-from kernelwright.core.folds import Folds
-from kernelwright.core.grids import values
+from kernelwright.core.estimator import Outcome, Task
 from kernelwright.core.local.auto import search, search_seconds
 from kernelwright.core.local.curve import LocalCurve
 from kernelwright.core.local.methods import answer
@@ -18,9 +17,10 @@ from kernelwright.core.local.smoother import PRECISION, Question, Smoother, Smoo
 from kernelwright.core.local.space import Found, Space
 from kernelwright.core.local.validation import Score, Scorer, anchored, arranged, nearby_rows, settings_of
 from kernelwright.core.report import Solver
-from kernelwright.core.rows import Rows, sample
 from kernelwright.core.runtime import current, stage
-from kernelwright.core.scores import Candidates
+from kernelwright.core.selection.folds import Folds
+from kernelwright.core.selection.grids import values
+from kernelwright.core.selection.scores import Candidates
 from kernelwright.core.spec import LocalPolynomial, NadarayaWatson, kernels
 
 MOST_TERMS = 300

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.polynomial.chebyshev import chebpts2, chebval, chebvander
 
 from kernelwright.core.arrays import Array
-from kernelwright.core.sums.line import run_starts
+from kernelwright.core.local.cell_sums import run_starts
 
 _NODES = chebpts2(17)
 _TO_SERIES = np.linalg.inv(chebvander(_NODES, len(_NODES) - 1))

@@ -9,9 +9,9 @@ import numpy as np
 from numpy.polynomial import Polynomial
 
 from kernelwright.core.arrays import Array
-from kernelwright.core.sums.kernels import LOWEST_EXPONENT
-from kernelwright.core.sums.line import CellSums, LineSums
-from kernelwright.core.sums.running import RunningSums
+from kernelwright.core.linalg.distances import LOWEST_EXPONENT
+from kernelwright.core.local.cell_sums import CellSums, LineSums
+from kernelwright.core.local.running_sums import RunningSums
 
 Form = Literal["plain", "derivative", "squared"]
 """K, K′ or K²."""

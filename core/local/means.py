@@ -8,10 +8,10 @@ ordinary. It then errs by about 3e-8 of the target's standard deviation; the tes
 import numpy as np
 
 from kernelwright.core.arrays import Array, Mask
+from kernelwright.core.linalg.distances import exponentiate_singly
+from kernelwright.core.linalg.tiles import tiles
 from kernelwright.core.local.block import PAIRS, Block
 from kernelwright.core.local.smoother import Question, Smoother
-from kernelwright.core.sums.kernels import exponentiate_singly
-from kernelwright.core.sums.tiles import tiles
 
 _LIGHTEST_WINDOW = 0.05
 """As a share of the heaviest site's weight."""

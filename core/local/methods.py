@@ -6,7 +6,10 @@ from itertools import pairwise
 import numpy as np
 
 from kernelwright.core.arrays import Array, Index, Mask
+from kernelwright.core.linalg.boxes import nearby_order
+from kernelwright.core.linalg.tiles import runs
 from kernelwright.core.local.block import tiled
+from kernelwright.core.local.cell_sums import CHUNK
 from kernelwright.core.local.gaps import CROWD, interpolated
 from kernelwright.core.local.line import Line
 from kernelwright.core.local.means import quick_means
@@ -15,9 +18,6 @@ from kernelwright.core.local.sites import Sites
 from kernelwright.core.local.smoother import VALUE, Question, Smoother, Smoothing
 from kernelwright.core.local.windows import among_nearest, batches, careful, line_windows
 from kernelwright.core.runtime import current, spread, stage, threaded
-from kernelwright.core.sums.boxes import nearby_order
-from kernelwright.core.sums.line import CHUNK
-from kernelwright.core.sums.tiles import runs
 
 _BLOCK_QUERIES = 256
 _BLOCK_PAIRS = 500_000

@@ -6,10 +6,10 @@ from functools import cached_property
 import numpy as np
 
 from kernelwright.core.arrays import Array, Index, Mask
-from kernelwright.core.rows import Rows
-from kernelwright.core.sums.boxes import Boxes
-from kernelwright.core.sums.kernels import Singles
-from kernelwright.core.sums.line import run_starts
+from kernelwright.core.data.rows import Rows
+from kernelwright.core.linalg.boxes import Boxes
+from kernelwright.core.linalg.distances import Singles
+from kernelwright.core.local.cell_sums import run_starts
 
 
 @dataclass(frozen=True)

@@ -8,10 +8,10 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from kernelwright.core.arrays import Array, Index
+from kernelwright.core.local.cell_sums import LineSums
 from kernelwright.core.local.kernels import KERNELS, Form, Gaussian, Kernel
 from kernelwright.core.local.sites import Sites
 from kernelwright.core.local.terms import Terms, terms_of
-from kernelwright.core.sums.line import LineSums
 
 VALUE, PRECISION, EXTRA = 0, 1, slice(2, None)
 """The rows of an answer, which has a column per query. The value is less `Sites.offset`; see `Solution.precision`."""

@@ -6,15 +6,15 @@ from functools import cached_property
 import numpy as np
 
 from kernelwright.core.arrays import Array, Index
+from kernelwright.core.data.rows import Rows
 from kernelwright.core.errors import quoted
-from kernelwright.core.grids import at_bound
 from kernelwright.core.local.kernels import KERNELS
 from kernelwright.core.local.smoother import Smoothing
 from kernelwright.core.local.validation import Score, Scorer
 from kernelwright.core.report import Notice
-from kernelwright.core.rows import Rows
-from kernelwright.core.scores import Candidates
-from kernelwright.core.search import descend
+from kernelwright.core.selection.grids import at_bound
+from kernelwright.core.selection.scores import Candidates
+from kernelwright.core.selection.search import descend
 
 
 @dataclass(frozen=True)

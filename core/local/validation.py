@@ -6,16 +6,16 @@ from functools import cached_property
 import numpy as np
 
 from kernelwright.core.arrays import Array, Index
-from kernelwright.core.folds import Folds
+from kernelwright.core.data.rows import Rows, sample
+from kernelwright.core.linalg.boxes import nearby_order
 from kernelwright.core.local.methods import answer
 from kernelwright.core.local.rates import seconds
 from kernelwright.core.local.sites import Sites
 from kernelwright.core.local.smoother import EXTRA, PRECISION, VALUE, Question, Smoother, Smoothing
 from kernelwright.core.report import Settings
-from kernelwright.core.rows import Rows, sample
 from kernelwright.core.runtime import current, spread, stage
-from kernelwright.core.scores import Candidates, Tally
-from kernelwright.core.sums.boxes import nearby_order
+from kernelwright.core.selection.folds import Folds
+from kernelwright.core.selection.scores import Candidates, Tally
 
 _FEW_ROWS = 150
 _SPLIT_SECONDS = 3e-4

@@ -7,8 +7,8 @@ import numpy as np
 from scipy.spatial.distance import pdist
 
 from kernelwright.core.arrays import Array
+from kernelwright.core.data.rows import sample
 from kernelwright.core.local.smoother import Smoother
-from kernelwright.core.rows import sample
 
 _PROBES = 200
 _USUAL_SHARE = 0.9

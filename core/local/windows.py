@@ -8,13 +8,13 @@ from collections.abc import Iterator
 import numpy as np
 
 from kernelwright.core.arrays import Array, Index, Mask
+from kernelwright.core.linalg.tiles import runs
 from kernelwright.core.local.kernels import Gaussian
 from kernelwright.core.local.patch import FARTHEST, Patch, Where
+from kernelwright.core.local.running_sums import window
 from kernelwright.core.local.smoother import Question, Smoother
 from kernelwright.core.local.solve import Solution
 from kernelwright.core.runtime import threaded
-from kernelwright.core.sums.running import window
-from kernelwright.core.sums.tiles import runs
 
 _BATCH_VALUES = 200_000
 _WILD = 10.0

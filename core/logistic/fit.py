@@ -7,25 +7,25 @@ import numpy as np
 from scipy.special import expit
 
 from kernelwright.core.arrays import Array
+from kernelwright.core.data.rows import Rows, sample
 from kernelwright.core.errors import BudgetError, InputError
-from kernelwright.core.family import Outcome, Task
-from kernelwright.core.folds import Folds
-from kernelwright.core.grids import at_bound
+from kernelwright.core.estimator import Outcome, Task
+from kernelwright.core.linalg.cholesky import Factor, pivoted_cholesky
 from kernelwright.core.logistic import paths
 from kernelwright.core.logistic.descent import Descender
 from kernelwright.core.logistic.newton import Logistic, log_loss
-from kernelwright.core.metrics import auc
 from kernelwright.core.report import Loss, Notice, Settings, Solver, Steps
-from kernelwright.core.ridge.cholesky import Factor, pivoted_cholesky
 from kernelwright.core.ridge.descent import listed_steps
 from kernelwright.core.ridge.expansion import Expansion
 from kernelwright.core.ridge.planner import Cost
 from kernelwright.core.ridge.search import Found, search, spaces
 from kernelwright.core.ridge.settings import path_settings, penalties
 from kernelwright.core.ridge.space import Space
-from kernelwright.core.rows import Rows, sample
 from kernelwright.core.runtime import current, stage, step
-from kernelwright.core.scores import Candidates, Tally
+from kernelwright.core.selection.folds import Folds
+from kernelwright.core.selection.grids import at_bound
+from kernelwright.core.selection.metrics import auc
+from kernelwright.core.selection.scores import Candidates, Tally
 from kernelwright.core.spec import KernelLogistic
 from kernelwright.core.stored import stored
 

@@ -8,10 +8,10 @@ from scipy.special import expit
 
 from kernelwright.core.arrays import Array
 from kernelwright.core.errors import ConvergenceError
-from kernelwright.core.ridge.conjugate import Operator, iterates
+from kernelwright.core.linalg.conjugate import Operator, iterates
+from kernelwright.core.linalg.tiles import runs
 from kernelwright.core.ridge.spectrum import blas_for
 from kernelwright.core.runtime import step
-from kernelwright.core.sums.tiles import runs
 
 CERTAIN = 35.0
 """A logit whose probability is 1 but for rounding."""

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from kernelwright.core.arrays import Array
-from kernelwright.core.folds import Folds
 from kernelwright.core.logistic.descent import Descender, largest_step
 from kernelwright.core.logistic.newton import Logistic, log_loss
 from kernelwright.core.report import Steps
 from kernelwright.core.ridge.descent import require_stable, step_counts
 from kernelwright.core.ridge.settings import penalties, ridge_scale
 from kernelwright.core.runtime import stage, step
+from kernelwright.core.selection.folds import Folds
 from kernelwright.core.spec import Descent, KernelLogistic
 
 AUTO_RIDGES = 15

@@ -6,12 +6,12 @@ from functools import cached_property
 import numpy as np
 
 from kernelwright.core.arrays import Array
-from kernelwright.core.family import Band, Variance
+from kernelwright.core.data.rows import Rows
+from kernelwright.core.estimator import Band, Variance
 from kernelwright.core.ridge.expansion import Expansion
 from kernelwright.core.ridge.planner import factor_cost
 from kernelwright.core.ridge.posterior import MOST_RANK, Posterior, posterior
 from kernelwright.core.ridge.spectrum import centred
-from kernelwright.core.rows import Rows
 from kernelwright.core.stored import stored
 
 KEPT_ROWS = 6_000

@@ -6,14 +6,14 @@ import numpy as np
 from scipy.linalg import blas, cho_factor, cho_solve, lapack
 
 from kernelwright.core.arrays import Array
-from kernelwright.core.ridge.conjugate import Operator, iterates
+from kernelwright.core.data.rows import Rows
+from kernelwright.core.linalg.conjugate import Operator, iterates
+from kernelwright.core.linalg.tiles import TILE_ROWS, runs, tiles
 from kernelwright.core.ridge.gaps import EXACT
 from kernelwright.core.ridge.planner import Cost
 from kernelwright.core.ridge.space import Space
 from kernelwright.core.ridge.spectrum import EPSILON, blas_for
-from kernelwright.core.rows import Rows
 from kernelwright.core.runtime import stage, step, threaded
-from kernelwright.core.sums.tiles import TILE_ROWS, runs, tiles
 
 ITERATED_ROWS = 4_000
 """From here, conjugate gradients are tried before Cholesky."""

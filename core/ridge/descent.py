@@ -11,9 +11,9 @@ import numpy as np
 
 from kernelwright.core.arrays import Array, Index
 from kernelwright.core.errors import InputError
-from kernelwright.core.grids import values
 from kernelwright.core.report import Loss, Steps
 from kernelwright.core.ridge.spectrum import Problem, eigh
+from kernelwright.core.selection.grids import values
 from kernelwright.core.spec import MAX_STEPS, Descent
 
 _LISTED_STEPS = 1_000

@@ -7,9 +7,9 @@ from functools import cached_property
 import numpy as np
 
 from kernelwright.core.arrays import Array
+from kernelwright.core.linalg.tiles import kernel_sums, runs
 from kernelwright.core.ridge.space import Space
 from kernelwright.core.stored import stored
-from kernelwright.core.sums.tiles import kernel_sums, runs
 
 _BLOCK_VALUES = 2**23
 """Queries become points this many numbers at a time, since indicators can make them wide."""

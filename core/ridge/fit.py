@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from kernelwright.core.family import Outcome, Task
-from kernelwright.core.grids import at_bound
+from kernelwright.core.data.rows import Rows, sample
+from kernelwright.core.estimator import Outcome, Task
 from kernelwright.core.report import Notice, Settings
 from kernelwright.core.ridge.curve import KEPT_ROWS, RidgeCurve
 from kernelwright.core.ridge.descent import step_counts
@@ -17,8 +17,8 @@ from kernelwright.core.ridge.settings import path_settings, penalties
 from kernelwright.core.ridge.solve import Setting, Solution, holds_kernel, solve
 from kernelwright.core.ridge.space import Space
 from kernelwright.core.ridge.validation import Scorer
-from kernelwright.core.rows import Rows, sample
 from kernelwright.core.runtime import current, stage, using
+from kernelwright.core.selection.grids import at_bound
 from kernelwright.core.spec import MAX_STEPS, KernelRidge
 
 

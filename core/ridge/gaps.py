@@ -10,10 +10,10 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from kernelwright.core.arrays import Array
-from kernelwright.core.ridge.cholesky import ROUNDING, Factor, pivoted_cholesky
+from kernelwright.core.data.rows import Rows
+from kernelwright.core.linalg.cholesky import ROUNDING, Factor, pivoted_cholesky
+from kernelwright.core.linalg.tiles import kernel_matrix
 from kernelwright.core.ridge.expansion import Expansion
-from kernelwright.core.rows import Rows
-from kernelwright.core.sums.tiles import kernel_matrix
 
 EXACT = 1e-6
 """Of the target's spread."""

@@ -11,8 +11,8 @@ import numpy as np
 from scipy.linalg import lapack
 
 from kernelwright.core.arrays import Array, Index
+from kernelwright.core.data.rows import Rows
 from kernelwright.core.ridge.spectrum import EPSILON, Problem, blas_for, moments
-from kernelwright.core.rows import Rows
 
 _NEARLY_NO_RIDGE = 1e-7
 """Times the lowest eigenvalue that counts: it stands in for the limit of no ridge."""

@@ -7,8 +7,8 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from kernelwright.core.arrays import Array
-from kernelwright.core.sums.kernels import LOWEST_EXPONENT, Fill, Gaussian, exponentiate, squared_distances
-from kernelwright.core.sums.tiles import kernel_sums
+from kernelwright.core.linalg.distances import LOWEST_EXPONENT, Fill, Gaussian, exponentiate, squared_distances
+from kernelwright.core.linalg.tiles import kernel_sums
 
 Profile = Callable[[Array], object]
 """Turns a tile of squared distances into a function of them, in place."""

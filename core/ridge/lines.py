@@ -7,8 +7,8 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from kernelwright.core.arrays import Array, Mask
+from kernelwright.core.data.rows import Rows, sample
 from kernelwright.core.ridge.space import Space
-from kernelwright.core.rows import Rows, sample
 from kernelwright.core.runtime import step
 from kernelwright.core.spec import LARGEST, SMALLEST
 

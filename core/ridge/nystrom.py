@@ -11,16 +11,16 @@ import numpy as np
 from scipy.linalg import cho_solve, cholesky, lapack, solve_triangular
 
 from kernelwright.core.arrays import Array, Index
-from kernelwright.core.ridge.cholesky import Factor
-from kernelwright.core.ridge.conjugate import iterates
+from kernelwright.core.data.rows import Rows
+from kernelwright.core.linalg.cholesky import Factor
+from kernelwright.core.linalg.conjugate import iterates
+from kernelwright.core.linalg.distances import Fill, Gaussian, Kernel, Singles, exponentiate_singly, exponents
+from kernelwright.core.linalg.tiles import TILE_PAIRS, kernel_matrix, runs
 from kernelwright.core.ridge.kernels import RADIAL
 from kernelwright.core.ridge.planner import USUAL_PASSES, pass_seconds
 from kernelwright.core.ridge.space import Space
 from kernelwright.core.ridge.spectrum import blas_for, moments
-from kernelwright.core.rows import Rows
 from kernelwright.core.runtime import spread, stage, step
-from kernelwright.core.sums.kernels import Fill, Gaussian, Kernel, Singles, exponentiate_singly, exponents
-from kernelwright.core.sums.tiles import TILE_PAIRS, kernel_matrix, runs
 
 _TASK_PAIRS = 2**24
 _BLOCK_PAIRS = 2**20

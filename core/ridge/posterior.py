@@ -13,14 +13,14 @@ import numpy as np
 from scipy.linalg import lapack, solve_triangular
 
 from kernelwright.core.arrays import Array
-from kernelwright.core.family import Band
-from kernelwright.core.ridge.cholesky import Factor, pivoted_cholesky
+from kernelwright.core.data.rows import Rows
+from kernelwright.core.estimator import Band
+from kernelwright.core.linalg.cholesky import Factor, pivoted_cholesky
+from kernelwright.core.linalg.tiles import kernel_matrix, runs
 from kernelwright.core.ridge.dense import lower_triangle
 from kernelwright.core.ridge.space import Space
 from kernelwright.core.ridge.spectrum import blas_for
-from kernelwright.core.rows import Rows
 from kernelwright.core.runtime import threaded
-from kernelwright.core.sums.tiles import kernel_matrix, runs
 
 MOST_RANK = 2_000
 _WHOLE_ROWS = range(400, 3_001)

@@ -6,18 +6,18 @@ from functools import cached_property
 import numpy as np
 
 from kernelwright.core.arrays import Array
-from kernelwright.core.folds import Folds
-from kernelwright.core.ridge.cholesky import ROUNDING, greedy_cholesky, pivoted_cholesky
+from kernelwright.core.data.rows import sample
+from kernelwright.core.linalg.cholesky import ROUNDING, greedy_cholesky, pivoted_cholesky
+from kernelwright.core.linalg.tiles import kernel_matrix
 from kernelwright.core.ridge.descent import step_counts
 from kernelwright.core.ridge.expansion import pair_seconds
 from kernelwright.core.ridge.planner import FLOP_SECONDS, Cost, eigh_cost, factor_cost, largest
 from kernelwright.core.ridge.refits import BATCH_VALUES
 from kernelwright.core.ridge.settings import penalties
 from kernelwright.core.ridge.space import Space
-from kernelwright.core.rows import sample
 from kernelwright.core.runtime import current
+from kernelwright.core.selection.folds import Folds
 from kernelwright.core.spec import KernelRidge
-from kernelwright.core.sums.tiles import kernel_matrix
 
 AUTO_DECADES = np.arange(1, -11.1, -0.5)
 """The ridges that `auto` tries, as powers of ten times the trace of K: from a flat curve to the edge of rounding."""

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from kernelwright.core.arrays import Array, Index
-from kernelwright.core.folds import Folds
+from kernelwright.core.linalg.tiles import runs
 from kernelwright.core.ridge.spectrum import Problem, moments
-from kernelwright.core.sums.tiles import runs
+from kernelwright.core.selection.folds import Folds
 
 BATCH_VALUES = 2**22
 _MOST_FOLDS = 256

@@ -10,10 +10,10 @@ import numpy as np
 from scipy.linalg import lapack
 
 from kernelwright.core.arrays import Array, Index
+from kernelwright.core.data.rows import Rows, sample
+from kernelwright.core.linalg.distances import squared_distances
 from kernelwright.core.ridge.kernels import RADIAL, Radial
-from kernelwright.core.rows import Rows, sample
-from kernelwright.core.search import descend
-from kernelwright.core.sums.kernels import squared_distances
+from kernelwright.core.selection.search import descend
 
 _BLOCK_ROWS = 500
 _MOST_ROWS = 2_000

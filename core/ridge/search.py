@@ -8,9 +8,7 @@ import numpy as np
 
 from kernelwright.core.arrays import Array
 from kernelwright.core.errors import BudgetError
-from kernelwright.core.family import Task
-from kernelwright.core.folds import Folds
-from kernelwright.core.grids import at_bound, values
+from kernelwright.core.estimator import Task
 from kernelwright.core.report import Notice
 from kernelwright.core.ridge.lines import STRIDE, Line, dips, line_through, walk
 from kernelwright.core.ridge.planner import Cost as Cost
@@ -18,7 +16,9 @@ from kernelwright.core.ridge.relevance import relevant_bandwidths
 from kernelwright.core.ridge.settings import penalties
 from kernelwright.core.ridge.space import Space
 from kernelwright.core.runtime import current, spread, stage, using
-from kernelwright.core.scores import Candidates
+from kernelwright.core.selection.folds import Folds
+from kernelwright.core.selection.grids import at_bound, values
+from kernelwright.core.selection.scores import Candidates
 from kernelwright.core.spec import Penalised, kernels
 
 _SCAN_ROWS = 400, 1_000

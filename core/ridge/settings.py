@@ -4,9 +4,9 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from kernelwright.core.grids import values
 from kernelwright.core.report import Settings, Steps
 from kernelwright.core.ridge.space import Space
+from kernelwright.core.selection.grids import values
 from kernelwright.core.spec import KernelLogistic, Penalised
 
 

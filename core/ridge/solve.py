@@ -5,19 +5,19 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from kernelwright.core.arrays import Array, Index
+from kernelwright.core.data.rows import Rows, sample
 from kernelwright.core.errors import ConvergenceError, InputError
+from kernelwright.core.linalg.cholesky import ROUNDING, Factor, pivoted_cholesky
+from kernelwright.core.linalg.tiles import runs
 from kernelwright.core.report import Loss, Solver, Steps
 from kernelwright.core.ridge import dense, planner
-from kernelwright.core.ridge.cholesky import ROUNDING, Factor, pivoted_cholesky
 from kernelwright.core.ridge.descent import Modes, require_stable
 from kernelwright.core.ridge.expansion import Expansion
 from kernelwright.core.ridge.gaps import covering
 from kernelwright.core.ridge.nystrom import Nystrom
 from kernelwright.core.ridge.space import Space
 from kernelwright.core.ridge.spectrum import Problem, centred, moments
-from kernelwright.core.rows import Rows, sample
 from kernelwright.core.runtime import current, stage
-from kernelwright.core.sums.tiles import runs
 
 _SMALL_ROWS = 600
 """Up to here, Cholesky costs less than learning the rank does."""

@@ -6,8 +6,8 @@ from functools import cached_property
 import numpy as np
 
 from kernelwright.core.arrays import Array, Index
+from kernelwright.core.data.rows import Rows
 from kernelwright.core.ridge.kernels import DOT_OFFSETS, RADIAL, Dot, PositiveKernel
-from kernelwright.core.rows import Rows
 from kernelwright.core.stored import stored
 
 _MOST_INDICATORS = 32

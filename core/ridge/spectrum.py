@@ -13,9 +13,9 @@ import numpy as np
 from scipy.linalg import cho_solve, lapack
 
 from kernelwright.core.arrays import Array, Index
-from kernelwright.core.rows import Rows
+from kernelwright.core.data.rows import Rows
+from kernelwright.core.linalg.tiles import runs
 from kernelwright.core.runtime import parallel_blas, threaded
-from kernelwright.core.sums.tiles import runs
 
 EPSILON = float(np.finfo(np.float64).eps)
 _BLOCK_VALUES = 2**18

@@ -7,8 +7,8 @@ import numpy as np
 from scipy.linalg import lapack
 
 from kernelwright.core.arrays import Array
+from kernelwright.core.data.rows import Rows
 from kernelwright.core.ridge.spectrum import blas_for
-from kernelwright.core.rows import Rows
 
 _WORKSPACE = 64
 

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from kernelwright.core.arrays import Array, Index
-from kernelwright.core.folds import Folds
+from kernelwright.core.linalg.tiles import kernel_matrix, kernel_sums, runs
 from kernelwright.core.report import Steps
 from kernelwright.core.ridge.descent import Modes
 from kernelwright.core.ridge.hat import CholeskyHat, FeatureHat, Hat, KernelHat
@@ -18,9 +18,9 @@ from kernelwright.core.ridge.space import Space
 from kernelwright.core.ridge.spectrum import CLEAR_RIDGE, Problem, centred, moments
 from kernelwright.core.ridge.tridiagonal import dual_path
 from kernelwright.core.runtime import progress, stage, step, threaded
-from kernelwright.core.scores import Candidates, Tally
+from kernelwright.core.selection.folds import Folds
+from kernelwright.core.selection.scores import Candidates, Tally
 from kernelwright.core.spec import Descent
-from kernelwright.core.sums.tiles import kernel_matrix, kernel_sums, runs
 
 _TASK_VALUES = 2**18
 

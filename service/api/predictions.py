@@ -10,11 +10,11 @@ from fastapi import APIRouter, Request, Response
 from pydantic import Field
 
 from kernelwright.core.arrays import Array
+from kernelwright.core.data.table import Categories, Column, Table
 from kernelwright.core.errors import BudgetError, InputError
 from kernelwright.core.model import Model, Prediction
 from kernelwright.core.report import Notice
 from kernelwright.core.spec import Interval
-from kernelwright.core.table import Categories, Column, Table
 from kernelwright.service.api import examples
 from kernelwright.service.api.bodies import PredictRequest, ScoreRequest
 from kernelwright.service.api.documentation import RefPath, documented_body

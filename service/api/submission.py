@@ -3,11 +3,11 @@
 import numpy as np
 from msgspec import Raw
 
-from kernelwright.core.features import find_name
+from kernelwright.core.data.features import find_name
+from kernelwright.core.data.table import Table
 from kernelwright.core.fitting import check
 from kernelwright.core.runtime import using
 from kernelwright.core.spec import FitSpec
-from kernelwright.core.table import Table
 from kernelwright.service.api.bodies import FitRequest
 from kernelwright.service.api.requests import parse_json, retry_of
 from kernelwright.service.api.tables import find_table, training_table

@@ -3,9 +3,9 @@
 import msgspec
 from msgspec import Raw
 
+from kernelwright.core.data.table import Table, row_count
 from kernelwright.core.errors import InputError
 from kernelwright.core.model import Model
-from kernelwright.core.table import Table, row_count
 from kernelwright.service.errors import NotFound
 from kernelwright.service.parts import Service
 from kernelwright.service.settings import Settings

@@ -10,9 +10,9 @@ from msgspec import Meta, Raw, Struct, field
 from numpy.typing import NDArray
 
 from kernelwright.core.arrays import Array
+from kernelwright.core.data.features import Feature
+from kernelwright.core.data.table import Column, Table
 from kernelwright.core.errors import InputError, listed, quoted, unknown_name
-from kernelwright.core.features import Feature
-from kernelwright.core.table import Column, Table
 from kernelwright.service.settings import Settings
 from kernelwright.service.tables.json_columns import read_column, read_numbers
 from kernelwright.service.tables.json_tables import opening

@@ -8,8 +8,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from kernelwright.core.arrays import Array
+from kernelwright.core.data.features import Feature
 from kernelwright.core.errors import InputError, listed, quoted
-from kernelwright.core.features import Feature
 from kernelwright.core.model import Model, Prediction
 from kernelwright.core.spec import Interval
 from kernelwright.service.plots import canvas

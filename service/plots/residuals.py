@@ -4,8 +4,8 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from kernelwright.core.arrays import Array
+from kernelwright.core.data.rows import sample
 from kernelwright.core.model import Model
-from kernelwright.core.rows import sample
 from kernelwright.service.plots import canvas
 from kernelwright.service.plots.canvas import CURVES, INK, written
 

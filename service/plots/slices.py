@@ -8,8 +8,8 @@ from matplotlib.axis import Axis, XAxis
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 
 from kernelwright.core.arrays import Array
+from kernelwright.core.data.features import Feature
 from kernelwright.core.errors import unknown_name
-from kernelwright.core.features import Feature
 from kernelwright.core.model import Model, Sample
 from kernelwright.service.plots.canvas import written
 

@@ -5,8 +5,8 @@ from dataclasses import asdict, dataclass
 
 from sqlalchemy import RowMapping, delete, insert, select
 
+from kernelwright.core.data.table import Table
 from kernelwright.core.errors import quoted
-from kernelwright.core.table import Table
 from kernelwright.service.errors import Conflict, Damaged, NotFound
 from kernelwright.service.store import loose, retries
 from kernelwright.service.store.blobs import Blob, Blobs, new_id

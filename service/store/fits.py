@@ -7,9 +7,9 @@ from typing import Literal
 
 from sqlalchemy import ColumnElement, Connection, RowMapping, bindparam, delete, exists, func, insert, select, update
 
+from kernelwright.core.data.table import Table, row_count
 from kernelwright.core.errors import quoted
 from kernelwright.core.spec import FitSpec
-from kernelwright.core.table import Table, row_count
 from kernelwright.service.errors import Busy, Conflict, Failure, NotFound
 from kernelwright.service.settings import Settings, variable
 from kernelwright.service.store import loose, retries

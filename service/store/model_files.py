@@ -6,9 +6,9 @@ from typing import Literal
 import numpy as np
 from pydantic import TypeAdapter
 
-from kernelwright.core.features import Feature
+from kernelwright.core.data.features import Feature
 from kernelwright.core.model import Model
-from kernelwright.core.state import pack, unpack
+from kernelwright.core.packing import pack, unpack
 from kernelwright.service.errors import Damaged
 from kernelwright.service.store.blobs import Blob, Blobs
 

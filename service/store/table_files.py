@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kernelwright.core.table import Categories, Column, Table, column_type
+from kernelwright.core.data.table import Categories, Column, Table, column_type
 from kernelwright.service.errors import Damaged
 from kernelwright.service.store.blobs import Arrays, Blob, Blobs
 

@@ -3,9 +3,9 @@
 import re
 from dataclasses import dataclass
 
+from kernelwright.core.data.table import Table
 from kernelwright.core.errors import InputError
 from kernelwright.core.report import Notice
-from kernelwright.core.table import Table
 from kernelwright.service.tables.reading.options import Reading, ReadOptions
 
 __all__ = ["FileTable", "ReadOptions", "read_file"]

@@ -5,7 +5,7 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
-from kernelwright.core.table import Categories, Column, Table
+from kernelwright.core.data.table import Categories, Column, Table
 
 
 def computed(values: pl.Series, expression: pl.Expr) -> pl.Series:

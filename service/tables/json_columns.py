@@ -12,8 +12,8 @@ import numpy as np
 from msgspec import Raw
 
 from kernelwright.core.arrays import Array
+from kernelwright.core.data.table import Categories, Column, Dates, label
 from kernelwright.core.errors import InputError, quoted
-from kernelwright.core.table import Categories, Column, Dates, label
 
 _NUMBERS = msgspec.json.Decoder(list[float | None])
 _SHAPED_NUMBERS = msgspec.json.Decoder(list[float | list[float | None] | None])

@@ -11,8 +11,8 @@ import numpy as np
 from msgspec import Raw
 
 from kernelwright.core.arrays import Array
+from kernelwright.core.data.table import Column
 from kernelwright.core.errors import InputError, listed, quoted
-from kernelwright.core.table import Column
 from kernelwright.service.settings import Settings
 from kernelwright.service.tables.json_columns import read_column, read_numbers
 from kernelwright.service.tables.json_text import FIELDS

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from pydantic import TypeAdapter
 
+from kernelwright.core.data.table import Categories, Column, ColumnType, Table, column_type, missing, row_count
 from kernelwright.core.report import Notice
-from kernelwright.core.table import Categories, Column, ColumnType, Table, column_type, missing, row_count
 
 _PREVIEW_ROWS = 5
 _PREVIEW_LETTERS = 100

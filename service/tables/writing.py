@@ -4,7 +4,7 @@ from io import BytesIO
 
 import polars as pl
 
-from kernelwright.core.table import Table
+from kernelwright.core.data.table import Table
 from kernelwright.service.tables.frames import to_frame
 
 _FORMULA = r"^(\s*[=+\-@]|[\t\r])"

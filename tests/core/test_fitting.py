@@ -9,6 +9,7 @@ from scipy.signal import lfilter
 
 from kernelwright.core.errors import BudgetError, InputError
 from kernelwright.core.fitting import fit
+from kernelwright.core.packing import pack, unpack
 from kernelwright.core.runtime import Runtime, using
 from kernelwright.core.spec import (
     CrossValidation,
@@ -21,7 +22,6 @@ from kernelwright.core.spec import (
     NadarayaWatson,
     Range,
 )
-from kernelwright.core.state import pack, unpack
 
 KINDS = [NadarayaWatson(), LocalPolynomial(), KernelRidge(), None]
 each_kind = pytest.mark.parametrize("estimator", KINDS, ids=lambda kind: kind.kind if kind else "compared")

@@ -4,7 +4,7 @@ import pytest
 from kernelwright.core.errors import InputError
 from kernelwright.core.preparation import prepare
 from kernelwright.core.report import Settings
-from kernelwright.core.scores import Tally
+from kernelwright.core.selection.scores import Tally
 from kernelwright.core.spec import CrossValidation, FitSpec
 
 GENERATOR = np.random.default_rng(0)

@@ -5,7 +5,7 @@ import pytest
 
 from kernelwright.core.errors import InputError
 from kernelwright.core.fitting import fit
-from kernelwright.core.noise import estimate_noise
+from kernelwright.core.inference.noise import estimate_noise
 from kernelwright.core.spec import FitSpec, Interval, KernelLogistic, KernelRidge, NadarayaWatson
 from tests.core.simulations import ESTIMATORS, SIMULATIONS, coverage
 

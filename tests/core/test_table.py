@@ -5,7 +5,7 @@ from datetime import date, datetime, timedelta, timezone
 import numpy as np
 import pytest
 
-from kernelwright.core.table import as_column
+from kernelwright.core.data.table import as_column
 
 NOON = np.array(["2026-03-01T12", "NaT"], "datetime64[us]")
 

@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 
-from kernelwright.core.copies import merged_copies
+from kernelwright.core.data.copies import merged_copies
+from kernelwright.core.data.rows import Rows
+from kernelwright.core.data.training import read_training
 from kernelwright.core.errors import InputError
-from kernelwright.core.rows import Rows
 from kernelwright.core.spec import FitSpec, KernelLogistic, KernelRidge
-from kernelwright.core.training import read_training
 
 X = np.arange(30.0)
 TABLE = {"x": X, "y": X**2}

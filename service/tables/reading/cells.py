@@ -7,8 +7,8 @@ from unicodedata import normalize
 
 import polars as pl
 
+from kernelwright.core.data.table import Categories, Column, Table
 from kernelwright.core.errors import InputError, quoted
-from kernelwright.core.table import Categories, Column, Table
 from kernelwright.service.tables.frames import categories, to_column
 from kernelwright.service.tables.reading.dates import DATE, common_dates, compact_dates, read_dates
 from kernelwright.service.tables.reading.labels import MISSING_LABELS, SPACES, read_labels, spellings

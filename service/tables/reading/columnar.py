@@ -5,8 +5,8 @@ from contextlib import contextmanager
 
 import polars as pl
 
+from kernelwright.core.data.table import Table
 from kernelwright.core.errors import InputError, quoted
-from kernelwright.core.table import Table
 from kernelwright.service.tables.frames import to_column
 from kernelwright.service.tables.reading.columnar_size import DAMAGE, arrow_size, parquet_bytes
 from kernelwright.service.tables.reading.dates import read_dates

@@ -14,8 +14,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from kernelwright.core.data.table import Table
 from kernelwright.core.errors import InputError
-from kernelwright.core.table import Table
 from kernelwright.service.tables.reading.cells import DASHES, LEADING_ZERO, LONG_INTEGER, MISSING, is_value, typed
 from kernelwright.service.tables.reading.layout import HEAD_ROWS, Head, Layout, cut_out, find_layout
 from kernelwright.service.tables.reading.numbers import shows_point

@@ -4,9 +4,9 @@ from unicodedata import normalize
 
 import numpy as np
 
+from kernelwright.core.data.table import Categories
+from kernelwright.core.data.text_columns import MAX_LEVELS
 from kernelwright.core.errors import quoted
-from kernelwright.core.table import Categories
-from kernelwright.core.text_columns import MAX_LEVELS
 from kernelwright.service.tables.reading.options import Reading
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from kernelwright.core.arrays import Array, Mask
-from kernelwright.core.table import Table
+from kernelwright.core.data.table import Table
 from kernelwright.service.tables.reading.cells import is_value, trimmed, without_missing
 from kernelwright.service.tables.reading.labels import SPACES
 from kernelwright.service.tables.reading.numbers import complete_readings

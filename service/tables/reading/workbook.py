@@ -3,8 +3,8 @@
 import fastexcel
 import polars as pl
 
+from kernelwright.core.data.table import Table
 from kernelwright.core.errors import InputError, listed, quoted, unknown_name
-from kernelwright.core.table import Table
 from kernelwright.service.tables.reading.cells import typed
 from kernelwright.service.tables.reading.layout import HEAD_ROWS, Head, cut_out, find_layout
 from kernelwright.service.tables.reading.options import Reading

@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from kernelwright.core.data.rows import Rows
 from kernelwright.core.fitting import fit
 from kernelwright.core.local.curve import LocalCurve
 from kernelwright.core.local.sites import Sites
 from kernelwright.core.local.smoother import Smoother, Smoothing
-from kernelwright.core.rows import Rows
 from kernelwright.core.spec import FitSpec, LocalPolynomial, NadarayaWatson
 
 SHAPES = {

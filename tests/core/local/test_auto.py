@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 from kernelwright.core import runtime
+from kernelwright.core.data.rows import Rows
 from kernelwright.core.errors import BudgetError
 from kernelwright.core.fitting import fit
-from kernelwright.core.rows import Rows
 from kernelwright.core.runtime import Runtime, using
 from kernelwright.core.spec import CrossValidation, FitSpec, Grid, NadarayaWatson, Range, SmoothingKernelGrid
 from tests.core.local import oracle

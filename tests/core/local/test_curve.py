@@ -5,11 +5,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from kernelwright.core.data.rows import Rows
 from kernelwright.core.local import methods
 from kernelwright.core.local.means import quick_means
 from kernelwright.core.local.smoother import VALUE, Question
 from kernelwright.core.local.windows import careful
-from kernelwright.core.rows import Rows
 from kernelwright.core.spec import Interval
 from tests.core.local import oracle
 from tests.core.local.tables import SHAPES, curve_of, fitted, smoother_of, table

@@ -5,12 +5,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from kernelwright.core.linalg.boxes import nearby_order
 from kernelwright.core.local.block import tiled
 from kernelwright.core.local.line import Line
 from kernelwright.core.local.methods import answer
 from kernelwright.core.local.smoother import EXTRA, VALUE, Question
 from kernelwright.core.local.windows import Windows, among_nearest, careful
-from kernelwright.core.sums.boxes import nearby_order
 from tests.core.local import oracle
 from tests.core.local.tables import SHAPES, smoother_of, table
 

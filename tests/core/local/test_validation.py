@@ -5,7 +5,7 @@ import pytest
 
 from kernelwright.core.local.smoother import Smoothing
 from kernelwright.core.local.validation import Scorer, arranged
-from kernelwright.core.schemes import make_folds
+from kernelwright.core.selection.schemes import make_folds
 from kernelwright.core.spec import CrossValidation
 from tests.core.local import oracle
 from tests.core.local.tables import curve_of, fitted, table

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from kernelwright.core.family import Task
-from kernelwright.core.grids import bandwidths
+from kernelwright.core.data.rows import Rows
+from kernelwright.core.estimator import Task
 from kernelwright.core.ridge import fit as ridge_fit
-from kernelwright.core.rows import Rows
 from kernelwright.core.runtime import serial_blas
-from kernelwright.core.schemes import make_folds
+from kernelwright.core.selection.grids import bandwidths
+from kernelwright.core.selection.schemes import make_folds
 from kernelwright.core.spec import CrossValidation, KernelRidge
 
 RADIAL = ["gaussian", "matern12", "matern32", "matern52", "laplacian"]

@@ -7,8 +7,8 @@ from datetime import UTC, datetime
 import numpy as np
 import pytest
 
+from kernelwright.core.data.table import Categories
 from kernelwright.core.errors import BudgetError, InputError
-from kernelwright.core.table import Categories
 from kernelwright.service.settings import Settings
 from kernelwright.service.tables import json_columns, json_shape
 from kernelwright.service.tables.json_columns import read_column, read_numbers

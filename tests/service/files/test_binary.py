@@ -7,8 +7,8 @@ import numpy as np
 import polars as pl
 import pytest
 
+from kernelwright.core.data.table import as_column
 from kernelwright.core.errors import BudgetError, InputError
-from kernelwright.core.table import as_column
 from kernelwright.service.tables.writing import write_arrow, write_csv
 from tests.service.files.helpers import read, workbook
 

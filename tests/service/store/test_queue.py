@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from sqlalchemy import update
 
+from kernelwright.core.data.table import Categories
 from kernelwright.core.errors import InputError
-from kernelwright.core.table import Categories
 from kernelwright.service.errors import Busy, Conflict, Failure, NotFound, Unavailable
 from kernelwright.service.names import Ref
 from kernelwright.service.store.retries import Retry

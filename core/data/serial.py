@@ -3,11 +3,11 @@
 import numpy as np
 
 from kernelwright.core.arrays import Array
+from kernelwright.core.data.features import Feature
+from kernelwright.core.data.rows import Rows
 from kernelwright.core.errors import quoted
-from kernelwright.core.family import Curve
-from kernelwright.core.features import Feature
+from kernelwright.core.estimator import Curve
 from kernelwright.core.report import Notice
-from kernelwright.core.rows import Rows
 
 _FEWEST_ROWS = 40
 _SERIES_ROWS = 4_000

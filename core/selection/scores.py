@@ -8,8 +8,8 @@ import numpy as np
 from scipy.sparse import csc_array
 
 from kernelwright.core.arrays import Array, Index
-from kernelwright.core.folds import Folds
 from kernelwright.core.report import Settings
+from kernelwright.core.selection.folds import Folds
 
 LISTED_FOLDS = 1_000
 

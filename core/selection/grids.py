@@ -7,9 +7,9 @@ from itertools import product
 import numpy as np
 
 from kernelwright.core.arrays import Array
+from kernelwright.core.data.rows import Rows
 from kernelwright.core.errors import InputError, listed, quoted, unknown_name
 from kernelwright.core.report import Notice, Settings
-from kernelwright.core.rows import Rows
 from kernelwright.core.spec import (
     Bandwidth,
     BandwidthGrid,

@@ -4,8 +4,8 @@ import numpy as np
 from scipy.special import stdtrit
 
 from kernelwright.core.arrays import Array
-from kernelwright.core.family import RegressionCurve
-from kernelwright.core.noise import estimate_noise
+from kernelwright.core.estimator import RegressionCurve
+from kernelwright.core.inference.noise import estimate_noise
 from kernelwright.core.spec import Interval
 
 FEWEST_RESIDUALS = 3

@@ -11,8 +11,8 @@ import numpy as np
 
 from kernelwright.core.arrays import Array
 from kernelwright.core.errors import BudgetError, ConvergenceError
+from kernelwright.core.estimator import Outcome, Task
 from kernelwright.core.estimators import fit_estimator
-from kernelwright.core.family import Outcome, Task
 from kernelwright.core.report import Notice
 from kernelwright.core.ridge.relevance import LAPLACIAN_STRETCH, relevant_bandwidths
 from kernelwright.core.runtime import current, stage, threaded, using

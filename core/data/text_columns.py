@@ -5,10 +5,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from kernelwright.core.errors import InputError, quoted
-from kernelwright.core.features import is_number, used_levels
+from kernelwright.core.data.features import is_number, used_levels
+from kernelwright.core.data.table import Categories
+from kernelwright.core.errors import CellError, InputError, quoted
 from kernelwright.core.report import Notice
-from kernelwright.core.table import Categories
 
 MAX_LEVELS = 1_000
 FEW_LEVELS = 12
@@ -21,7 +21,7 @@ _LOOKS: dict[str, Callable[[str], object]] = {
 }
 
 
-def mistyped(name: str, column: Categories) -> str | None:
+def mistyped(name: str, column: Categories) -> InputError | None:
     """What is wrong, if most of the column's values look like numbers or dates."""
     levels = column.levels
     for kind, looks in _LOOKS.items():
@@ -31,10 +31,12 @@ def mistyped(name: str, column: Categories) -> str | None:
         odd = np.array([not (looks(level) and _readable(kind, level)) for level in levels] + [False])[column.codes]
         form = "numbers" if kind == "numbers" else "ISO dates such as 2026-03-04"
         if not odd.any():
-            return f"{quoted(name)} holds {kind} written as text, such as {quoted(levels[0])}: send them as {form}."
+            example = quoted(levels[0])
+            return InputError(f"{quoted(name)} holds {kind} written as text, such as {example}: send them as {form}.")
         row = int(odd.argmax())
         value = quoted(levels[column.codes[row]])
-        return f"{quoted(name)} looks like {kind}, but row {row} holds {value}: send {form}, and null where missing."
+        remedy = f"send {form}, and null where missing."
+        return CellError(f"{quoted(name)} looks like {kind}, but ", row, f" holds {value}: {remedy}")
     return None
 
 
@@ -60,7 +62,7 @@ def vet_category(name: str, column: Categories) -> list[Notice]:
     levels, rows = len(used_levels(column)), int((column.codes >= 0).sum())
     if fault := mistyped(name, column):
         if levels > FEW_LEVELS or 2 * levels > rows:
-            raise InputError(fault)
+            raise fault
         return [Notice("text_as_categories", f"{fault} Its {levels} values were taken as categories.")]
     if levels > MANY_LEVELS:
         return [Notice("many_categories", f"{quoted(name)} is text, taken as {levels} categories.")]

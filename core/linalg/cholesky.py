@@ -6,9 +6,9 @@ import numpy as np
 from scipy.linalg import lapack, solve_triangular
 
 from kernelwright.core.arrays import Array, Index
+from kernelwright.core.linalg.tiles import kernel_matrix, runs
 from kernelwright.core.ridge.kernels import PositiveKernel
 from kernelwright.core.runtime import progress, stage, threaded
-from kernelwright.core.sums.tiles import kernel_matrix, runs
 
 ROUNDING = 1e-14
 """The share of k(x, x) under which what is left of it is rounding error."""

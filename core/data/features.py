@@ -6,10 +6,19 @@ from functools import cached_property
 import numpy as np
 
 from kernelwright.core.arrays import Array, Mask
-from kernelwright.core.errors import InputError, listed, quoted, unknown_name
+from kernelwright.core.data.table import (
+    Categories,
+    Column,
+    ColumnType,
+    TableLike,
+    as_column,
+    column_type,
+    label,
+    missing,
+)
+from kernelwright.core.errors import CellError, InputError, listed, quoted, unknown_name
 from kernelwright.core.spec import LARGEST
 from kernelwright.core.stored import stored
-from kernelwright.core.table import Categories, Column, ColumnType, TableLike, as_column, column_type, label, missing
 
 UNSEEN = -1.0
 _EPOCH, _DAY = np.datetime64(0, "us"), np.timedelta64(1, "D")
@@ -48,7 +57,7 @@ def numbers(name: str, column: Column) -> Array:
     floats = column.astype(np.float64, copy=False)
     if len(floats) and (np.fmax.reduce(floats) > LARGEST or np.fmin.reduce(floats) < -LARGEST):
         row = int(np.argmax(np.abs(floats) > LARGEST))
-        raise InputError(f"{quoted(name)} holds {floats[row]:g} in row {row}: numbers must be within ±{LARGEST:g}.")
+        raise CellError(f"{quoted(name)} holds {floats[row]:g} in ", row, f": numbers must be within ±{LARGEST:g}.")
     return floats
 
 
@@ -82,7 +91,7 @@ def _same_type(name: str, column: Column, expected: ColumnType) -> Array:
             odd = [not is_number(level) for level in column.levels] if expected == "number" else []
             row = int(np.append(odd, False)[column.codes].argmax()) if any(odd) else row
             found += f", such as {quoted(column.levels[column.codes[row]])}"
-        raise InputError(f"{quoted(name)} must hold {_HOLDS[expected]}, as in training, but has {found} in row {row}.")
+        raise CellError(f"{quoted(name)} must hold {_HOLDS[expected]}, as in training, but has {found} in ", row, ".")
     return numbers(name, column)
 
 
@@ -126,5 +135,5 @@ class Target:
         encoded = _recoded(column, {self.classes[0]: 0.0, self.classes[1]: 1.0})
         if (encoded == UNSEEN).any():
             row = int(np.argmax(encoded == UNSEEN))
-            raise InputError(f"{quoted(self.name)} has a label in row {row} that is neither of {listed(self.classes)}.")
+            raise CellError(f"{quoted(self.name)} has a label in ", row, f" that is neither of {listed(self.classes)}.")
         return encoded

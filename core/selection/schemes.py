@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from kernelwright.core.arrays import Array, Index
+from kernelwright.core.data.rows import Rows
 from kernelwright.core.errors import InputError
-from kernelwright.core.folds import Folds
-from kernelwright.core.rows import Rows
+from kernelwright.core.selection.folds import Folds
 from kernelwright.core.spec import CrossValidation, Scheme
 
 DEFAULT_FOLDS = 10

@@ -13,8 +13,8 @@ import numpy as np
 from numpy.polynomial.chebyshev import chebpts1
 
 from kernelwright.core.arrays import Array, Index
+from kernelwright.core.linalg.tiles import runs
 from kernelwright.core.runtime import threaded
-from kernelwright.core.sums.tiles import runs
 
 CHUNK = 24_000
 _REACH = 10

@@ -3,10 +3,10 @@
 import numpy as np
 
 from kernelwright.core.arrays import Array
-from kernelwright.core.family import Outcome, Task
-from kernelwright.core.metrics import finite
+from kernelwright.core.estimator import Outcome, Task
 from kernelwright.core.report import Candidate, CvReport, CvSummary
-from kernelwright.core.scores import Candidates
+from kernelwright.core.selection.metrics import finite
+from kernelwright.core.selection.scores import Candidates
 from kernelwright.core.spec import Scheme
 
 

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kernelwright.core.arrays import Array, Index
-from kernelwright.core.rows import Rows
+from kernelwright.core.data.rows import Rows
 
 _HARMLESS = 0.03
 """A share of repeated rows too small to sway a search."""

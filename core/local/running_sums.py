@@ -10,7 +10,7 @@ from math import comb
 import numpy as np
 
 from kernelwright.core.arrays import Array, Index
-from kernelwright.core.sums.line import powers_of, run_starts
+from kernelwright.core.local.cell_sums import powers_of, run_starts
 
 _LAST_CELL = 1e12
 

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from kernelwright.core.sums import boxes
-from kernelwright.core.sums.kernels import Gaussian, squared_distances
-from kernelwright.core.sums.tiles import kernel_matrix, kernel_sums
+from kernelwright.core.linalg import boxes
+from kernelwright.core.linalg.distances import Gaussian, squared_distances
+from kernelwright.core.linalg.tiles import kernel_matrix, kernel_sums
 
 SHAPES = {
     "plain": lambda rng, size: rng.normal(size=size),

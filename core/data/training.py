@@ -5,8 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from kernelwright.core.arrays import Array, Mask
-from kernelwright.core.errors import InputError, listed, quoted, unknown_name
-from kernelwright.core.features import (
+from kernelwright.core.data.features import (
     Feature,
     Target,
     as_categories,
@@ -15,11 +14,12 @@ from kernelwright.core.features import (
     read_columns,
     used_levels,
 )
+from kernelwright.core.data.rows import Rows
+from kernelwright.core.data.table import Categories, Column, TableLike, column_type, label, missing
+from kernelwright.core.data.text_columns import id_like, mistyped, vet_category
+from kernelwright.core.errors import CellError, InputError, listed, quoted, unknown_name
 from kernelwright.core.report import Notice, RowCounts
-from kernelwright.core.rows import Rows
 from kernelwright.core.spec import FitSpec, KernelLogistic
-from kernelwright.core.table import Categories, Column, TableLike, column_type, label, missing
-from kernelwright.core.text_columns import id_like, mistyped, vet_category
 
 _MANY_DROPPED = 0.1
 
@@ -83,7 +83,7 @@ def read_weights(name: str, column: Column) -> Array:
     weights = Target(name).encode(column)
     if (weights < 0).any():
         row = int(np.argmax(weights < 0))
-        raise InputError(f"weights: {quoted(name)} holds {weights[row]:g} in row {row}; a weight is zero or more.")
+        raise CellError(f"weights: {quoted(name)} holds {weights[row]:g} in ", row, "; a weight is zero or more.")
     return weights
 
 
@@ -150,7 +150,7 @@ def _target(name: str, column: Column, kept: Mask | slice, spec: FitSpec) -> Tar
     classes = list(used_levels(labels) if is_text else labels.levels)
     is_regression = estimator is not None and not isinstance(estimator, KernelLogistic)
     if isinstance(column, Categories) and (is_regression or len(classes) != 2) and (fault := mistyped(name, column)):
-        raise InputError(f"target: {fault}")
+        raise fault
     if is_regression:
         raise InputError(f"target: {quoted(name)} holds text. This kind needs numbers; kernel_logistic takes labels.")
     if len(classes) != 2:

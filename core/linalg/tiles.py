@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from kernelwright.core.arrays import Array
+from kernelwright.core.linalg.boxes import Boxes, nearby_order
+from kernelwright.core.linalg.distances import Fill, Kernel
 from kernelwright.core.runtime import threaded
-from kernelwright.core.sums.boxes import Boxes, nearby_order
-from kernelwright.core.sums.kernels import Fill, Kernel
 
 TILE_PAIRS = 49_152
 """Not a power of two: rows of 4,096 bytes share cache lines, which halves the speed of the matrix product."""

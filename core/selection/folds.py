@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from kernelwright.core.arrays import Array, Index
-from kernelwright.core.rows import Rows, sample
+from kernelwright.core.data.rows import Rows, sample
 from kernelwright.core.spec import Scheme
 
 

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from typing import Protocol, runtime_checkable
 
 from kernelwright.core.arrays import Array
-from kernelwright.core.folds import Folds
+from kernelwright.core.data.rows import Rows
 from kernelwright.core.report import Loss, Notice, Settings, Solver
-from kernelwright.core.rows import Rows
-from kernelwright.core.scores import Candidates
+from kernelwright.core.selection.folds import Folds
+from kernelwright.core.selection.scores import Candidates
 
 Variance = Callable[[Array], Array]
 """The noise's variance at each row of an encoded matrix."""

@@ -1,0 +1,1 @@
+"""Tables, and how their columns become a matrix."""

@@ -1,0 +1,1 @@
+"""Choosing among settings: folds, scores, searches and averages."""

@@ -1,1 +1,0 @@
-"""Kernel sums, K(Q, X) @ V, without storing K."""
