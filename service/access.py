@@ -11,7 +11,7 @@ from pathlib import Path
 from kernelwright.core.errors import quoted
 from kernelwright.service.errors import CannotStart, Forbidden, Unauthorised
 from kernelwright.service.settings import Settings, is_loopback, variable
-from kernelwright.service.store.storage import sync
+from kernelwright.service.store.folder import sync
 
 log = logging.getLogger(__name__)
 

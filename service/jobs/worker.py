@@ -24,10 +24,10 @@ from kernelwright.service.errors import Failure, ServiceError, Unavailable, fail
 from kernelwright.service.jobs.orders import Order, Outcome, fit_runtime
 from kernelwright.service.logs import start_logging
 from kernelwright.service.settings import Settings, variable
+from kernelwright.service.store.backends import open_storage
 from kernelwright.service.store.blobs import Blobs
 from kernelwright.service.store.job import Product
 from kernelwright.service.store.model_files import SIGNATURE, put_model, signature_of
-from kernelwright.service.store.storage import open_storage
 from kernelwright.service.store.table_files import get_table
 
 log = logging.getLogger("kernelwright.worker")

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from kernelwright.service.errors import CannotStart
 from kernelwright.service.settings import Settings
+from kernelwright.service.store.folder import Folder, sync
 from kernelwright.service.store.sqlite import Sqlite
-from kernelwright.service.store.storage import Folder, sync
 from kernelwright.service.store.store import CATALOGUE
 from kernelwright.service.store.transfer import open_source, transfer
 

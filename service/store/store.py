@@ -8,17 +8,19 @@ from sqlalchemy import select, update
 
 from kernelwright.service.errors import CannotStart, Unavailable
 from kernelwright.service.settings import Settings, variable
+from kernelwright.service.store.backends import open_storage
 from kernelwright.service.store.blobs import Blobs, new_id
 from kernelwright.service.store.database import Database
 from kernelwright.service.store.datasets import Datasets
 from kernelwright.service.store.fits import Fits
+from kernelwright.service.store.folder import make_folder
 from kernelwright.service.store.loose import LooseFiles
 from kernelwright.service.store.models import Models
 from kernelwright.service.store.queue import Queue
 from kernelwright.service.store.results import Results
 from kernelwright.service.store.schema import catalogue
 from kernelwright.service.store.sqlite import Sqlite
-from kernelwright.service.store.storage import Storage, make_folder, open_storage
+from kernelwright.service.store.storage import Storage
 
 CATALOGUE = "catalogue.sqlite"
 
