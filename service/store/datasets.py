@@ -8,7 +8,7 @@ from sqlalchemy import RowMapping, delete, insert, select
 from kernelwright.core.data.table import Table
 from kernelwright.core.errors import quoted
 from kernelwright.service.errors import Conflict, Damaged, NotFound
-from kernelwright.service.store import loose, retries
+from kernelwright.service.store import orphans, retries
 from kernelwright.service.store.blobs import Blob, Blobs, new_id
 from kernelwright.service.store.database import Database
 from kernelwright.service.store.retries import Retry
@@ -37,7 +37,7 @@ def _no_such(dataset_id: str) -> NotFound:
 class Datasets:
     database: Database
     blobs: Blobs
-    loose: loose.LooseFiles
+    orphans: orphans.Orphans
 
     def find(self, retry: Retry) -> Dataset | None:
         """What this request made when it was first sent."""
@@ -46,14 +46,14 @@ class Datasets:
         return self.get(first) if first else None
 
     def add(self, table: Table, summary: str, retry: Retry | None = None) -> Dataset:
-        with self.loose.writing("datasets", 1) as [key]:
+        with self.orphans.writing("datasets", 1) as [key]:
             blob = put_table(self.blobs, key, table)
             dataset = Dataset(new_id(), time.time(), blob, summary)
             with self.database.write() as connection:
                 if not (first := retries.first_made(connection, datasets, retry)):
                     row = {"id": dataset.id, "created_at": dataset.created_at, "summary": summary}
                     connection.execute(insert(datasets), row | asdict(blob) | retries.columns(retry))
-                    loose.adopt(connection, key)
+                    orphans.adopt(connection, key)
         return self.get(first) if first else dataset
 
     def get(self, dataset_id: str) -> Dataset:
@@ -84,5 +84,5 @@ class Datasets:
                 raise _no_such(dataset_id)
             if user := connection.scalar(select(fits.c.id).where(UNFINISHED, fits.c.job.contains(key)).limit(1)):
                 raise Conflict(f"Fit {user} still needs this dataset. Wait for it, or cancel it.")
-            loose.condemn(connection, [key])
-        self.loose.remove([key])
+            orphans.mark_for_deletion(connection, [key])
+        self.orphans.remove([key])

@@ -12,7 +12,7 @@ from kernelwright.core.errors import quoted
 from kernelwright.core.spec import FitSpec
 from kernelwright.service.errors import Busy, Conflict, Failure, NotFound
 from kernelwright.service.settings import Settings, variable
-from kernelwright.service.store import loose, retries
+from kernelwright.service.store import orphans, retries
 from kernelwright.service.store.blobs import Blob, Blobs, new_id
 from kernelwright.service.store.database import Database
 from kernelwright.service.store.job import JOB, Job, Role
@@ -69,7 +69,7 @@ def end(connection: Connection, which: ColumnElement[bool], columns: dict[str, o
     jobs = connection.scalars(select(fits.c.job).where(UNFINISHED, which)).all()
     keys = [key for job in jobs for key in JOB.validate_json(job).own_files]
     connection.execute(update(fits).where(UNFINISHED, which).values(columns))
-    loose.condemn(connection, keys)
+    orphans.mark_for_deletion(connection, keys)
     return keys
 
 
@@ -77,7 +77,7 @@ def end(connection: Connection, which: ColumnElement[bool], columns: dict[str, o
 class Fits:
     database: Database
     blobs: Blobs
-    loose: loose.LooseFiles
+    orphans: orphans.Orphans
     settings: Settings
 
     def find(self, retry: Retry) -> str | None:
@@ -99,7 +99,7 @@ class Fits:
                 sources[role] = inline_table(table)
             else:
                 large[role] = table
-        with self.loose.writing("inputs", len(large)) as keys:
+        with self.orphans.writing("inputs", len(large)) as keys:
             sources |= {role: put_table(self.blobs, key, large[role]) for role, key in zip(large, keys, strict=True)}
             with self.database.write() as connection:
                 first = retries.first_made(connection, fits, retry)
@@ -110,7 +110,7 @@ class Fits:
             raise Busy(f"The queue is full: it holds {most:,} fits ({variable('max_queue')}). Try again shortly.")
         for blob in job.files:
             if blob.key in job.own_files:
-                loose.adopt(connection, blob.key)
+                orphans.adopt(connection, blob.key)
             elif connection.scalar(_DATASET, {"file": blob.key}) is None:
                 raise NotFound("A dataset of this fit has just been deleted.")
         row = {
@@ -150,7 +150,7 @@ class Fits:
         """Its owner, wherever that is, finds out when it next renews the lease."""
         with self.database.write() as connection:
             unneeded = end(connection, fits.c.id == fit_id, ended("cancelled"))
-        self.loose.remove(unneeded)
+        self.orphans.remove(unneeded)
         record = self.get(fit_id)
         if record.state != "cancelled":
             raise Conflict(f"Fit {fit_id} has already {record.state}. Only a queued or running fit can be cancelled.")

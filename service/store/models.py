@@ -9,7 +9,7 @@ from sqlalchemy import ColumnElement, Connection, RowMapping, bindparam, delete,
 from kernelwright.core.errors import listed, quoted
 from kernelwright.service.errors import Conflict, NotFound
 from kernelwright.service.names import Ref
-from kernelwright.service.store import loose
+from kernelwright.service.store import orphans
 from kernelwright.service.store.blobs import Blob, Blobs
 from kernelwright.service.store.database import Database
 from kernelwright.service.store.schema import aliases, catalogue, fits, names, results, versions
@@ -51,7 +51,7 @@ def _is_alias(name: str, alias: str) -> ColumnElement[bool]:
 def publish(connection: Connection, name: str, fit_id: str, blob: Blob, signature: str) -> int:
     """Add the name's next version, within the caller's transaction, and give its number."""
     connection.execute(_NEXT_GENERATION)
-    loose.adopt(connection, blob.key)
+    orphans.adopt(connection, blob.key)
     number: int | None = connection.scalar(_NEXT_NUMBER, {"model": name})
     if number is None:
         number = 1
@@ -84,7 +84,7 @@ def _resolve(connection: Connection, ref: Ref) -> Version:
 class Models:
     database: Database
     blobs: Blobs
-    loose: loose.LooseFiles
+    orphans: orphans.Orphans
 
     def generation(self) -> int:
         """A number that changes whenever any reference may have come to mean another version."""
@@ -150,5 +150,5 @@ class Models:
             forgotten = select(versions.c.fit_id).where(doomed, ~exists().where(fits.c.id == versions.c.fit_id))
             connection.execute(delete(results).where(results.c.fit_id.in_(forgotten)))
             keys = connection.scalars(delete(versions).where(doomed).returning(versions.c.key)).all()
-            loose.condemn(connection, keys)
-        self.loose.remove(keys)
+            orphans.mark_for_deletion(connection, keys)
+        self.orphans.remove(keys)

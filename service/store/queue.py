@@ -14,7 +14,7 @@ from sqlalchemy import Connection, bindparam, insert, select, update
 
 from kernelwright.service.errors import Failure
 from kernelwright.service.settings import Settings, variable
-from kernelwright.service.store import loose, models
+from kernelwright.service.store import models, orphans
 from kernelwright.service.store.clock import NOW
 from kernelwright.service.store.database import Database
 from kernelwright.service.store.fits import end, ended
@@ -67,7 +67,7 @@ def _running(connection: Connection, owners: Collection[str]) -> int:
 @dataclass(frozen=True)
 class Queue:
     database: Database
-    loose: loose.LooseFiles
+    orphans: orphans.Orphans
     settings: Settings
 
     def any_waiting(self) -> bool:
@@ -86,8 +86,8 @@ class Queue:
             lease = {"owner": owner, "started_at": time.time(), "lease": self.settings.fit_lease}
             if (row := connection.execute(_CLAIM, lease).first()) is None:
                 return None
-            seconds = self.settings.fit_time_limit + loose.WRITING_TIME
-            key = loose.reserve(connection, "models", seconds) if row.model else None
+            seconds = self.settings.fit_time_limit + orphans.WRITING_TIME
+            key = orphans.reserve(connection, "models", seconds) if row.model else None
         return Claim(row.id, owner, row.attempts, row.model, key, JOB.validate_json(row.job), alongside)
 
     def renew(self, claim: Claim, progress: float) -> bool:
@@ -108,12 +108,12 @@ class Queue:
         with self.database.write() as connection:
             held = connection.execute(_UPDATE_CLAIMED, claim.fence | columns).rowcount
             unneeded = claim.job.own_files if held and outcome else []
-            loose.condemn(connection, unneeded)
+            orphans.mark_for_deletion(connection, unneeded)
             if held and isinstance(outcome, Product):
                 _publish(connection, claim, outcome)
-        self.loose.remove(unneeded)
+        self.orphans.remove(unneeded)
         if claim.model_key and not (held and isinstance(outcome, Product)):
-            self.loose.abandon([claim.model_key])
+            self.orphans.abandon([claim.model_key])
 
     def recover(self, dead_owners: Collection[str] = ()) -> None:
         """Queue again the fits of owners that are dead or silent, but fail those that have had all their attempts."""
@@ -127,7 +127,7 @@ class Queue:
             spent = abandoned & (fits.c.attempts >= most)
             unneeded = end(connection, spent, ended("failed", Failure("interrupted", detail)))
             connection.execute(update(fits).where(abandoned, fits.c.attempts < most).values(REQUEUED))
-        self.loose.remove(unneeded)
+        self.orphans.remove(unneeded)
 
 
 def _publish(connection: Connection, claim: Claim, product: Product) -> None:

@@ -102,5 +102,5 @@ datasets = Table(
     Column("summary", Text, nullable=False),
 )
 
-# Files that nothing points at. One with no time is to be removed.
-loose = Table("loose_files", metadata, Column("key", Text, primary_key=True), Column("kept_until", Double))
+# Files that nothing points at. One with no time is marked for deletion.
+orphans = Table("loose_files", metadata, Column("key", Text, primary_key=True), Column("kept_until", Double))

@@ -14,8 +14,8 @@ from kernelwright.service.store.database import Database
 from kernelwright.service.store.datasets import Datasets
 from kernelwright.service.store.fits import Fits
 from kernelwright.service.store.folder import make_folder
-from kernelwright.service.store.loose import LooseFiles
 from kernelwright.service.store.models import Models
+from kernelwright.service.store.orphans import Orphans
 from kernelwright.service.store.queue import Queue
 from kernelwright.service.store.results import Results
 from kernelwright.service.store.schema import catalogue
@@ -31,7 +31,7 @@ class Store:
 
     database: Database
     blobs: Blobs
-    loose: LooseFiles
+    orphans: Orphans
     models: Models
     fits: Fits
     queue: Queue
@@ -77,14 +77,14 @@ def open_store(settings: Settings) -> Iterator[Store]:
                 _pair(database, storage)
         except (OSError, Unavailable) as error:
             raise CannotStart(f"The store cannot be opened. {error}") from error
-        blobs, loose = Blobs(storage), LooseFiles(database, storage)
+        blobs, orphans = Blobs(storage), Orphans(database, storage)
         yield Store(
             database,
             blobs,
-            loose,
-            Models(database, blobs, loose),
-            Fits(database, blobs, loose, settings),
-            Queue(database, loose, settings),
+            orphans,
+            Models(database, blobs, orphans),
+            Fits(database, blobs, orphans, settings),
+            Queue(database, orphans, settings),
             Results(database),
-            Datasets(database, blobs, loose),
+            Datasets(database, blobs, orphans),
         )

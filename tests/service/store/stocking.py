@@ -10,7 +10,7 @@ from sqlalchemy import select
 from kernelwright.core.spec import FitSpec
 from kernelwright.service.names import Ref
 from kernelwright.service.store.job import Product
-from kernelwright.service.store.schema import loose
+from kernelwright.service.store.schema import orphans
 
 SPEC = FitSpec(target="y")
 SMALL = {"x": np.arange(3.0), "y": np.ones(3)}
@@ -44,9 +44,9 @@ def exists(store, key):
     return store.blobs.storage.read(key) is not None
 
 
-def loose_keys(store):
+def orphan_keys(store):
     with store.database.read() as connection:
-        return connection.scalars(select(loose.c.key)).all()
+        return connection.scalars(select(orphans.c.key)).all()
 
 
 def execute(store, statement, *parameters):

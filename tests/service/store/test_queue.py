@@ -9,7 +9,7 @@ from kernelwright.core.errors import InputError
 from kernelwright.service.errors import Busy, Conflict, Failure, NotFound, Unavailable
 from kernelwright.service.names import Ref
 from kernelwright.service.store.retries import Retry
-from kernelwright.service.store.schema import fits, loose
+from kernelwright.service.store.schema import fits, orphans
 from kernelwright.service.store.store import open_store
 from kernelwright.service.store.table_files import get_table
 from tests.service.store.stocking import (
@@ -19,7 +19,7 @@ from tests.service.store.stocking import (
     execute,
     exists,
     header,
-    loose_keys,
+    orphan_keys,
     product,
     publish,
     submit,
@@ -72,7 +72,7 @@ def test_a_full_queue_refuses_and_keeps_nothing(store):
     limited.submit("m", SPEC, {"data": SMALL})
     with pytest.raises(Busy, match="KERNELWRIGHT_MAX_QUEUE"):
         limited.submit("m", SPEC, {"data": LARGE})
-    [key] = loose_keys(store)
+    [key] = orphan_keys(store)
     assert not exists(store, key)
 
 
@@ -101,7 +101,7 @@ def test_finishing_again_after_a_lost_answer_keeps_the_version(store):
     outcome = product(store, claim)
     store.queue.finish(claim, outcome)
     store.queue.finish(claim, outcome)
-    store.loose.sweep()
+    store.orphans.sweep()
     assert store.models.resolve(Ref("m")).number == 1
     assert header(store, "m") == fit_id
 
@@ -157,7 +157,7 @@ def test_retries_make_one_fit_and_one_dataset(settings, store):
     [(fit_id, dataset)] = set(together(4, send))
     assert (store.fits.find(retry), store.datasets.find(retry)) == (fit_id, dataset)
     assert (len(store.fits.recent(None, 9, None, None)), len(store.datasets.recent(None, 9))) == (1, 1)
-    assert [exists(store, key) for key in loose_keys(store)] == [False] * 6
+    assert [exists(store, key) for key in orphan_keys(store)] == [False] * 6
     other = Retry("key", "another request")
     for attempt in (store.fits.find, lambda r: submit(store, retry=r), lambda r: store.datasets.add(SMALL, "{}", r)):
         with pytest.raises(InputError, match="different request"):
@@ -184,13 +184,13 @@ def test_the_sweep_takes_only_overdue_files_of_its_own(store):
     submit(store)
     claim = store.queue.claim("a")
     outcome = product(store, claim)
-    store.loose.sweep()
+    store.orphans.sweep()
     assert exists(store, claim.model_key)
 
-    execute(store, update(loose).values(kept_until=loose.c.kept_until - 86_400))
-    store.loose.sweep()
+    execute(store, update(orphans).values(kept_until=orphans.c.kept_until - 86_400))
+    store.orphans.sweep()
     assert not exists(store, claim.model_key)
-    assert loose_keys(store) == []
+    assert orphan_keys(store) == []
     with pytest.raises(Unavailable):  # Its writer was not dead after all, but must not publish what has gone.
         store.queue.finish(claim, outcome)
     assert header(store, "m") == kept

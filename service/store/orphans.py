@@ -1,4 +1,4 @@
-"""Files that nothing points at: those being written, and those being deleted.
+"""Orphaned files, which nothing points at: those being written, and those being deleted.
 
 A file is noted here before it is written, and again by the transaction that drops the last pointer to it. Only noted
 files are ever removed. The storage is never listed, so an empty, old or foreign catalogue cannot cost anyone a model.
@@ -14,16 +14,16 @@ from kernelwright.service.errors import Unavailable
 from kernelwright.service.store.blobs import Kind, new_key
 from kernelwright.service.store.clock import NOW
 from kernelwright.service.store.database import Database
-from kernelwright.service.store.schema import loose
+from kernelwright.service.store.schema import orphans
 from kernelwright.service.store.storage import Storage
 
 WRITING_TIME = 3600.0
 """Seconds after which a file's writer is taken for dead."""
 _BATCH = 200
 
-_CONDEMNED = loose.c.kept_until.is_(None)
-_RESERVE = insert(loose).values(kept_until=NOW + bindparam("seconds"))
-_ADOPT = delete(loose).where(loose.c.key == bindparam("adopted"), ~_CONDEMNED)
+_MARKED = orphans.c.kept_until.is_(None)
+_RESERVE = insert(orphans).values(kept_until=NOW + bindparam("seconds"))
+_ADOPT = delete(orphans).where(orphans.c.key == bindparam("adopted"), ~_MARKED)
 
 
 def reserve(connection: Connection, kind: Kind, seconds: float = WRITING_TIME) -> str:
@@ -38,14 +38,14 @@ def adopt(connection: Connection, key: str) -> None:
         raise Unavailable("A file took so long to store that it was given up. Try again.")
 
 
-def condemn(connection: Connection, keys: Collection[str]) -> None:
+def mark_for_deletion(connection: Connection, keys: Collection[str]) -> None:
     """Give up adopted files, in the transaction that stops pointing at them."""
     if keys:
-        connection.execute(insert(loose), [{"key": key} for key in keys])
+        connection.execute(insert(orphans), [{"key": key} for key in keys])
 
 
 @dataclass(frozen=True)
-class LooseFiles:
+class Orphans:
     database: Database
     storage: Storage
 
@@ -62,7 +62,7 @@ class LooseFiles:
             self.abandon(keys)
 
     def remove(self, keys: Collection[str]) -> None:
-        """Free the room of condemned files now, if that can be done. `sweep` makes sure of it."""
+        """Free the room of marked files now, if that can be done. `sweep` makes sure of it."""
         with suppress(Unavailable):
             for key in keys:
                 self.storage.remove(key)
@@ -72,17 +72,17 @@ class LooseFiles:
         if keys:
             with suppress(Unavailable):
                 with self.database.write() as connection:
-                    giving_up = update(loose).where(loose.c.key.in_(keys)).values(kept_until=None)
-                    condemned = connection.scalars(giving_up.returning(loose.c.key)).all()
-                self.remove(condemned)
+                    giving_up = update(orphans).where(orphans.c.key.in_(keys)).values(kept_until=None)
+                    marked = connection.scalars(giving_up.returning(orphans.c.key)).all()
+                self.remove(marked)
 
     def sweep(self) -> bool:
-        """Remove a batch of the files that are condemned or overdue, and say whether there may be more."""
+        """Remove a batch of the files that are marked for deletion or overdue, and say whether there may be more."""
         with self.database.write() as connection:
-            connection.execute(update(loose).where(loose.c.kept_until < NOW).values(kept_until=None))
-            keys = connection.scalars(select(loose.c.key).where(_CONDEMNED).limit(_BATCH)).all()
+            connection.execute(update(orphans).where(orphans.c.kept_until < NOW).values(kept_until=None))
+            keys = connection.scalars(select(orphans.c.key).where(_MARKED).limit(_BATCH)).all()
         for key in keys:
             self.storage.remove(key)
         with self.database.write(durable=False) as connection:
-            connection.execute(delete(loose).where(loose.c.key.in_(keys)))
+            connection.execute(delete(orphans).where(orphans.c.key.in_(keys)))
         return len(keys) == _BATCH
