@@ -4,6 +4,7 @@ import json
 
 from fastapi import APIRouter, Request, Response
 
+from kernelwright.core.data.table import Table
 from kernelwright.core.errors import InputError
 from kernelwright.service.api import examples
 from kernelwright.service.api.bodies import DatasetRequest
@@ -14,7 +15,7 @@ from kernelwright.service.api.requests import Parts, Upload, adapter, parse_json
 from kernelwright.service.api.tables import file_table, is_dataset_id
 from kernelwright.service.parts import Service
 from kernelwright.service.store import datasets
-from kernelwright.service.tables.files import FileTable, ReadOptions
+from kernelwright.service.tables.files import ReadOptions
 from kernelwright.service.tables.json_tables import JsonTable, table_texts
 from kernelwright.service.tables.summary import SUMMARY, summarise
 
@@ -37,11 +38,16 @@ def _add(service: Service, upload: Upload, key: str | None) -> datasets.Dataset:
     if upload.is_json:
         if is_dataset_id(text := parse_json(upload.content, DatasetRequest, settings).data):
             raise InputError("data must be an object of columns or a list of rows. Send a file as the whole body.")
-        read = FileTable(JsonTable(table_texts(text, "data", settings), "data", settings), [])
+        if options.text or options.numbers or options.missing:
+            raise InputError(
+                "text, numbers and missing are for files. In JSON, write text in quotes and a gap as null."
+            )
+        table: Table = JsonTable(table_texts(text, "data", settings), "data", settings)
+        notices = []
     else:
         read = file_table(settings, upload.content, options)
-    summary = SUMMARY.dump_json(summarise(read.table, read.notices)).decode()
-    return service.store.datasets.add(read.table, summary, retry)
+        table, notices = read.table, read.notices
+    return service.store.datasets.add(table, SUMMARY.dump_json(summarise(table, notices)).decode(), retry)
 
 
 @router.post(

@@ -1,8 +1,5 @@
 """/v1/models/{ref}/predict and /score"""
 
-import json
-import re
-from functools import lru_cache
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -10,7 +7,7 @@ from fastapi import APIRouter, Request, Response
 from pydantic import Field
 
 from kernelwright.core.arrays import Array
-from kernelwright.core.data.table import Categories, Column, Table
+from kernelwright.core.data.table import Table
 from kernelwright.core.errors import BudgetError, InputError
 from kernelwright.core.model import Model, Prediction
 from kernelwright.core.report import Notice
@@ -21,26 +18,36 @@ from kernelwright.service.api.documentation import RefPath, documented_body
 from kernelwright.service.api.problems import problem_responses
 from kernelwright.service.api.replies import ENCODER, Predictions, Score, reply
 from kernelwright.service.api.requests import Upload, header, parse_json, parse_options, read_upload, service_of
-from kernelwright.service.api.tables import file_table, is_dataset_id, model_table, rows_of
+from kernelwright.service.api.table_replies import ARROW, CSV, JSON, Lines, preferred_type, table_headers
+from kernelwright.service.api.tables import (
+    is_dataset_id,
+    kept_columns,
+    model_table,
+    rows_of,
+    rows_to_predict,
+    rows_to_score,
+)
 from kernelwright.service.metrics import PREDICTED_ROWS
 from kernelwright.service.parts import Service
+from kernelwright.service.row_numbers import naming_rows
 from kernelwright.service.serving import Loaded
 from kernelwright.service.settings import variable
-from kernelwright.service.tables.files import ReadOptions
+from kernelwright.service.tables.files import LIST, ReadOptions
 from kernelwright.service.tables.json_matrix import plain_matrix
 
 router = APIRouter(prefix="/v1/models", tags=["predictions"])
 
-JSON, CSV, ARROW = "application/json", "text/csv", "application/vnd.apache.arrow.stream"
 INLINE_BYTES, _INLINE_SECONDS = 16_384, 0.001
 """A request within both is answered on the event loop: a thread would cost more than it does."""
-_MOST_NOTICES, _LONGEST_HEADER = 10, 3_500
 
 
 class PredictOptions(ReadOptions):
     interval: Literal["confidence", "prediction"] | None = Field(None, description="`interval.kind`, for a file.")
     level: float | None = Field(None, gt=0, lt=1, description="`interval.level`, for a file.")
     slopes: bool = Field(False, description="`slopes`, for a file.")
+    keep: str = Field(
+        "", pattern=LIST, max_length=10_000, description="Columns to copy to a CSV or Arrow reply, or `*`."
+    )
 
 
 def wanted_interval(kind: Literal["confidence", "prediction"] | None, level: float | None) -> Interval | None:
@@ -59,6 +66,7 @@ class Question(NamedTuple):
     interval: Interval | None = None
     slopes: bool = False
     notices: list[Notice] | None = None
+    lines: Lines = Lines()
 
     @property
     def rows(self) -> int:
@@ -69,19 +77,20 @@ def _json_question(service: Service, model: Model, body: PredictRequest, options
     if (interval := wanted_interval(options.interval, options.level)) and body.interval:
         raise InputError("interval is in both the query and the body: give it once.")
     table = model_table(service, model, body.data, body.X, None)
-    return Question(table, body.interval or interval, body.slopes or options.slopes)
+    lines = Lines(kept_columns(service.settings, table, body.data, options.keep))
+    return Question(table, body.interval or interval, body.slopes or options.slopes, None, lines)
 
 
 def _question(service: Service, model: Model, upload: Upload, options: PredictOptions) -> Question:
     if upload.is_json:
         return _json_question(service, model, parse_json(upload.content, PredictRequest, service.settings), options)
-    read = file_table(service.settings, upload.content, options)
-    return Question(read.table, wanted_interval(options.interval, options.level), options.slopes, read.notices)
+    table, notices, lines = rows_to_predict(service.settings, model, upload.content, options, options.keep)
+    return Question(table, wanted_interval(options.interval, options.level), options.slopes, notices, lines)
 
 
 def _small_question(service: Service, loaded: Loaded, upload: Upload, options: PredictOptions) -> Question | None:
     """None if reading it is more than the event loop should do."""
-    if not upload.is_json or len(upload.content) > INLINE_BYTES:
+    if not upload.is_json or len(upload.content) > INLINE_BYTES or options.keep:
         return None
     if not upload.options and (matrix := plain_matrix(upload.content, loaded.numeric_names)) is not None:
         service.settings.check_table(*matrix.shape)
@@ -98,43 +107,11 @@ def _check_time(service: Service, model: Model, rows: int) -> None:
         )
 
 
-@lru_cache(maxsize=64)
-def _preferred(accept: str) -> str:
-    """The type with the highest quality in an Accept header; the first among equals; JSON by default."""
-    qualities = {}
-    for entry in accept.lower().split(","):
-        quality = re.search(r";\s*q=([01](\.\d*)?)", entry)
-        if (name := entry.partition(";")[0].strip()) in (JSON, CSV, ARROW, "*/*"):
-            qualities[name] = (float(quality[1]) if quality else 1.0, name != "*/*")
-    best = max(qualities, key=qualities.__getitem__, default=JSON)
-    return best if best in (CSV, ARROW) and qualities[best][0] else JSON
-
-
-def _as_columns(found: Prediction) -> Table:
-    columns: dict[str, Column] = {"prediction": found.predictions}
-    if found.lower is not None and found.upper is not None:
-        columns |= {"lower": found.lower, "upper": found.upper}
-    columns |= {f"slope_{name}": slopes for name, slopes in (found.slopes or {}).items()}
-    bits = np.zeros(len(found.predictions), dtype=np.int32)
-    for bit, rows in enumerate(found.flags.values()):
-        bits[rows] |= 1 << bit
-    sets = range(1, 1 << len(found.flags))
-    levels = [" ".join(flag for bit, flag in enumerate(found.flags) if members >> bit & 1) for members in sets]
-    return columns | {"flags": Categories(bits - 1, tuple(levels))}
-
-
-def _notices_header(notices: list[Notice]) -> str:
-    """Proxies refuse a reply whose headers pass a few kB."""
-    shown = [{"code": notice.code, "detail": notice.detail[:250]} for notice in notices[:_MOST_NOTICES]]
-    while len(text := json.dumps(shown)) > _LONGEST_HEADER:
-        shown.pop()
-    return text
-
-
 def predicted(service: Service, model: Model, question: Question) -> Prediction:
     _check_time(service, model, rows := question.rows)
-    x = question.table if isinstance(question.table, np.ndarray) else model.encode(question.table)
-    found = model.predict_matrix(x, question.interval, question.slopes)
+    with naming_rows(question.table):
+        x = question.table if isinstance(question.table, np.ndarray) else model.encode(question.table)
+    found = question.lines.blanked(model.predict_matrix(x, question.interval, question.slopes))
     PREDICTED_ROWS.inc(rows)
     return found
 
@@ -153,10 +130,8 @@ def _answer(service: Service, loaded: Loaded, question: Question, media_type: st
         return Response(ENCODER.encode(given), media_type=JSON)
     from kernelwright.service.tables.writing import write_arrow, write_csv  # polars is slow to import.
 
-    headers = {"Kernelwright-Model": f"{version.name}@{version.number}"}
-    if question.notices:
-        headers["Kernelwright-Notices"] = _notices_header(question.notices)
-    return Response((write_csv if media_type == CSV else write_arrow)(_as_columns(found)), 200, headers, media_type)
+    content = (write_csv if media_type == CSV else write_arrow)(question.lines.columns(found))
+    return Response(content, 200, table_headers(f"{version.name}@{version.number}", question.notices), media_type)
 
 
 @router.post(
@@ -168,9 +143,11 @@ def _answer(service: Service, loaded: Loaded, question: Question, media_type: st
 async def predict(ref: RefPath, request: Request) -> Response:
     """Predict rows sent as JSON or as a file. `Accept` may ask for CSV or Arrow."""
     service = service_of(request)
-    media_type = _preferred(header(request, b"accept") or JSON)
+    media_type = preferred_type(header(request, b"accept") or JSON)
     upload = await read_upload(request)
     options = parse_options(upload.options, PredictOptions) if upload.options else _NO_OPTIONS
+    if options.keep and media_type == JSON:
+        raise InputError(f"keep is for a reply as a table: send Accept: {CSV}, or {ARROW}.")
     loaded = await service.serving.get(ref)
     model, question = loaded.model, _small_question(service, loaded, upload, options)
     if question and media_type == JSON and is_quick(model, question):
@@ -186,10 +163,10 @@ def _score(service: Service, loaded: Loaded, upload: Upload) -> Score:
         body = parse_json(upload.content, ScoreRequest, service.settings)
         table = model_table(service, loaded.model, body.data, body.X, body.y)
     else:
-        read = file_table(service.settings, upload.content, options)
-        table, notices = read.table, read.notices
+        table, notices = rows_to_score(service.settings, loaded.model, upload.content, options)
     _check_time(service, loaded.model, rows_of(table))
-    metrics = loaded.model.score(table)
+    with naming_rows(table):
+        metrics = loaded.model.score(table)
     return Score(model=loaded.version.name, version=loaded.version.number, notices=notices, **vars(metrics))
 
 

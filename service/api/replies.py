@@ -112,7 +112,7 @@ class Predictions:
     predictions: list[float | None]
     flags: dict[str, list[int]]
     """The rows, counted from 0, under each flag that has any: `extrapolated`, `empty_window`, `missing_input`,
-    `unseen_category`, `no_interval`, `no_slope`, `overflow`."""
+    `unseen_category`, `no_interval`, `no_slope`, `overflow`, `not_data`."""
     lower: list[float | None] | None = None
     upper: list[float | None] | None = None
     slopes: dict[str, list[float | None]] | None = None

@@ -13,6 +13,7 @@ from kernelwright.service.api.requests import parse_json, retry_of
 from kernelwright.service.api.tables import find_table, training_table
 from kernelwright.service.jobs.orders import fit_runtime
 from kernelwright.service.parts import Service
+from kernelwright.service.row_numbers import naming_rows
 from kernelwright.service.settings import MIB
 from kernelwright.service.store.datasets import Dataset
 from kernelwright.service.store.job import Role
@@ -35,8 +36,9 @@ def submit(service: Service, body: bytes, key: str | None) -> str:
     used = _used_columns(service, spec, sources["data"])
     if sum(map(_size, sources.values())) <= _MOST_CHECKED:
         tables = {role: _table(service, source) for role, source in sources.items()}
-        with using(fit_runtime(service.settings)):
-            check(tables["data"], spec, test=tables.get("test"), holdout=tables.get("holdout"))
+        data, test, holdout = tables["data"], tables.get("test"), tables.get("holdout")
+        with using(fit_runtime(service.settings)), naming_rows(data, test, holdout):
+            check(data, spec, test=test, holdout=holdout)
     kept = {
         role: source.blob if isinstance(source, Dataset) else _kept(source, used) for role, source in sources.items()
     }

@@ -1,17 +1,25 @@
 """From what a request holds to a core table."""
 
+from typing import TYPE_CHECKING
+
 import msgspec
+import numpy as np
 from msgspec import Raw
 
 from kernelwright.core.data.table import Table, row_count
 from kernelwright.core.errors import InputError
 from kernelwright.core.model import Model
+from kernelwright.core.report import Notice
+from kernelwright.service.api.table_replies import Lines
 from kernelwright.service.errors import NotFound
 from kernelwright.service.parts import Service
 from kernelwright.service.settings import Settings
 from kernelwright.service.store.datasets import Dataset
-from kernelwright.service.tables.files import FileTable, ReadOptions, read_file
+from kernelwright.service.tables.files import FileTable, Reading, ReadOptions, Wanted, named, read_file
 from kernelwright.service.tables.json_tables import JsonTable, matrix_texts, opening, table_texts
+
+if TYPE_CHECKING:
+    import polars as pl
 
 
 def is_dataset_id(text: Raw | None) -> bool:
@@ -48,8 +56,45 @@ def rows_of(table: Table) -> int:
     return table.rows if isinstance(table, JsonTable) else row_count(table)
 
 
-def file_table(settings: Settings, content: bytes, options: ReadOptions) -> FileTable:
-    limits = {"max_rows": settings.max_rows, "max_columns": settings.max_columns, "max_bytes": 4 * settings.max_body}
-    read = read_file(content, options, **limits)
+def kept_columns(settings: Settings, table: Table, data: Raw | None, keep: str) -> "dict[str, pl.Series]":
+    """Of a JSON request. They are read again from its text, where there is one: a float would round a long id."""
+    if not keep:
+        return {}
+    from kernelwright.service.tables.frames import as_written  # polars is slow to import.
+
+    texts = {} if data is None or is_dataset_id(data) else table_texts(data, "data", settings)
+    columns = {name: texts[name] if name in texts else table[name] for name in named(keep, table, "keep")}
+    return {name: as_written(column) for name, column in columns.items()}
+
+
+def file_table(
+    settings: Settings,
+    content: bytes,
+    options: ReadOptions,
+    model: dict[str, Wanted] | None = None,
+    every_row: bool = False,
+    keep: str = "",
+) -> FileTable:
+    limits = settings.max_rows, settings.max_columns, 4 * settings.max_body
+    read = read_file(content, Reading(options, *limits, model or {}, every_row, keep))
     settings.check_table(row_count(read.table), len(read.table))
     return read
+
+
+def _features(model: Model) -> dict[str, Wanted]:
+    return {feature.name: Wanted(feature.type, feature.levels) for feature in model.features}
+
+
+def rows_to_predict(
+    settings: Settings, model: Model, content: bytes, options: ReadOptions, keep: str
+) -> tuple[Table, list[Notice], Lines]:
+    """Each row of a file's table from the first to the last, read by the model's types."""
+    read = file_table(settings, content, options, _features(model), True, keep)
+    not_data = np.array(read.not_data) if read.not_data else None
+    return read.table, read.notices, Lines(read.kept, read.table.first, not_data)
+
+
+def rows_to_score(settings: Settings, model: Model, content: bytes, options: ReadOptions) -> tuple[Table, list[Notice]]:
+    target = Wanted("category", model.target.classes) if model.target.classes else Wanted("number")
+    read = file_table(settings, content, options, _features(model) | {model.target.name: target})
+    return read.table, read.notices

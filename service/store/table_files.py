@@ -7,6 +7,7 @@ import numpy as np
 
 from kernelwright.core.data.table import Categories, Column, Table, column_type
 from kernelwright.service.errors import Damaged
+from kernelwright.service.row_numbers import NumberedTable
 from kernelwright.service.store.blobs import Arrays, Blob, Blobs
 
 FORMAT = 1
@@ -27,7 +28,10 @@ def _pack(table: Table) -> tuple[str, Arrays]:
         described.append({"name": name, "type": column_type(column), "levels": levels})
         array = np.ascontiguousarray(column.codes if isinstance(column, Categories) else column)
         arrays[str(position)] = array.view(np.int64) if array.dtype.kind == "M" else array
-    return json.dumps({"format": FORMAT, "columns": described}), arrays
+    header = {"format": FORMAT, "columns": described}
+    if isinstance(table, NumberedTable):
+        header["first_row"], arrays["gaps"] = table.first, table.gaps
+    return json.dumps(header), arrays
 
 
 def inline_table(table: Table) -> Inline:
@@ -55,4 +59,4 @@ def get_table(blobs: Blobs, source: Blob | Inline, what: str) -> Table:
             table[column["name"]] = Categories(array, tuple(column["levels"]))
         else:
             table[column["name"]] = array.view("datetime64[us]") if column["type"] == "date" else array
-    return table
+    return NumberedTable(table, header["first_row"], arrays["gaps"]) if "first_row" in header else table

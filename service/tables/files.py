@@ -1,14 +1,11 @@
 """Reads a table from a file, whose format is known by its first bytes."""
 
 import re
-from dataclasses import dataclass
 
-from kernelwright.core.data.table import Table
 from kernelwright.core.errors import InputError
-from kernelwright.core.report import Notice
-from kernelwright.service.tables.reading.options import Reading, ReadOptions
+from kernelwright.service.tables.reading.options import LIST, FileTable, Reading, ReadOptions, Wanted, named
 
-__all__ = ["FileTable", "ReadOptions", "read_file"]
+__all__ = ["LIST", "FileTable", "ReadOptions", "Reading", "Wanted", "named", "read_file"]
 
 _OTHER_FORMATS = {
     rb"\xd0\xcf\x11\xe0": "an old or password-protected Excel workbook. Save it as xlsx, with no password",
@@ -19,15 +16,8 @@ _OTHER_FORMATS = {
 }
 
 
-@dataclass(frozen=True)
-class FileTable:
-    table: Table
-    notices: list[Notice]
-    """Whatever was left out, or read as something that it does not plainly say."""
-
-
-def read_file(body: bytes, options: ReadOptions, *, max_rows: int, max_columns: int, max_bytes: int) -> FileTable:
-    """Reads CSV, TSV, xlsx, Parquet or Arrow. `max_bytes` limits what the file may expand to."""
+def read_file(body: bytes, reading: Reading) -> FileTable:
+    """Reads CSV, TSV, xlsx, Parquet or Arrow."""
     # Imported here so that polars does not slow the service's start.
     from kernelwright.service.tables.reading import columnar, delimited, totals, workbook
 
@@ -40,7 +30,7 @@ def read_file(body: bytes, options: ReadOptions, *, max_rows: int, max_columns: 
         rb"ARROW1\0|\xff\xff\xff\xff": columnar.read_arrow,
     }
     read = next((read for signature, read in readers.items() if re.match(signature, body)), delimited.read_delimited)
-    reading = Reading(options, max_rows, max_columns, max_bytes)
-    table = read(body, reading)
-    totals.note_last_row(table, reading)
-    return FileTable(table, reading.notices)
+    found = read(body, reading)
+    if not reading.every_row:
+        totals.note_last_row(found.table, reading)
+    return found

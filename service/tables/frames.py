@@ -1,11 +1,13 @@
 """Between the core's columns and polars. A series is worked on unnamed: polars takes "^a$" for a pattern."""
 
+from collections.abc import Mapping
 from typing import Literal
 
+import msgspec
 import numpy as np
 import polars as pl
 
-from kernelwright.core.data.table import Categories, Column, Table
+from kernelwright.core.data.table import Categories, Column
 
 
 def computed(values: pl.Series, expression: pl.Expr) -> pl.Series:
@@ -27,12 +29,26 @@ def to_column(values: pl.Series) -> Column:
     return values.cast(pl.Datetime("us") if values.dtype.is_temporal() else pl.Float64).to_numpy()
 
 
-def to_series(name: str, column: Column) -> pl.Series:
+def to_series(name: str, column: Column | pl.Series) -> pl.Series:
+    if isinstance(column, pl.Series):
+        return column.alias(name)
     if isinstance(column, Categories):
         labels = pl.Series([*column.levels, None], dtype=pl.String)
         return labels.gather(np.where(column.codes < 0, len(column.levels), column.codes)).alias(name)
     return pl.Series(column, nan_to_null=True).alias(name)
 
 
-def to_frame(table: Table) -> pl.DataFrame:
+def as_written(column: Column | pl.Series | msgspec.Raw | bytes) -> pl.Series:
+    """A column, or a JSON list, in which an id such as 7 is not 7.0."""
+    if isinstance(column, msgspec.Raw | bytes):
+        raw = map(bytes, msgspec.json.decode(column, type=list[msgspec.Raw]))
+        return pl.Series(
+            [msgspec.json.decode(cell) if cell[0] in b'"n' else cell.decode() for cell in raw], dtype=pl.String
+        )
+    cells = to_series("", column)
+    whole = cells.dtype.is_float() and ((cells % 1 == 0) & (cells.abs() < 2**53)).all()
+    return cells.cast(pl.Int64) if whole else cells
+
+
+def to_frame(table: Mapping[str, Column | pl.Series]) -> pl.DataFrame:
     return pl.DataFrame([to_series(name, column) for name, column in table.items()])

@@ -1,14 +1,15 @@
 """Tables as CSV and Arrow replies."""
 
+from collections.abc import Mapping
 from io import BytesIO
 
 import polars as pl
 
-from kernelwright.core.data.table import Table
+from kernelwright.core.data.table import Column
 from kernelwright.service.tables.frames import to_frame
 
 _FORMULA = r"^(\s*[=+\-@]|[\t\r])"
-_PLAIN_NUMBER = r"^[+-][0-9]+(\.[0-9]+)?$"
+_PLAIN_NUMBER = r"^ *[+-]([0-9.,]+([eE][+-]?[0-9]+)?%?)? *$"
 
 
 def _inert(text: pl.Expr) -> pl.Expr:
@@ -19,7 +20,7 @@ def _inert(text: pl.Expr) -> pl.Expr:
     return guarded.str.replace_all(r"([;\t\r\n]\s*)([=+\-@])", "${1}'${2}").name.keep()
 
 
-def write_csv(columns: Table) -> bytes:
+def write_csv(columns: Mapping[str, Column | pl.Series]) -> bytes:
     """UTF-8, with a missing value as an empty cell and dates in ISO 8601."""
     frame = to_frame({str(position): column for position, column in enumerate(columns.values())})
     frame = frame.with_columns(_inert(pl.col(pl.String)))
@@ -30,6 +31,6 @@ def write_csv(columns: Table) -> bytes:
     return file.getvalue()
 
 
-def write_arrow(columns: Table) -> bytes:
+def write_arrow(columns: Mapping[str, Column | pl.Series]) -> bytes:
     """An Arrow IPC stream (`application/vnd.apache.arrow.stream`)."""
     return to_frame(columns).write_ipc_stream(None, compat_level=pl.CompatLevel.oldest()).getvalue()

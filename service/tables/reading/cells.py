@@ -2,9 +2,11 @@
 
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import cache
 from unicodedata import normalize
 
+import numpy as np
 import polars as pl
 
 from kernelwright.core.data.table import Categories, Column, Table
@@ -13,10 +15,11 @@ from kernelwright.service.tables.frames import categories, to_column
 from kernelwright.service.tables.reading.dates import DATE, common_dates, compact_dates, read_dates
 from kernelwright.service.tables.reading.labels import MISSING_LABELS, SPACES, read_labels, spellings
 from kernelwright.service.tables.reading.numbers import CURRENCY, NUMBER, complete_readings, marks_shown
-from kernelwright.service.tables.reading.options import Mark, Reading
+from kernelwright.service.tables.reading.options import Mark, Reading, Wanted
 
 DASHES = ("-", "–", "—")
-MISSING = MISSING_LABELS | spellings("n.a.", "n.a", "NaT", "-nan", "none", "nil", "missing", "--", "..", *DASHES, *".?")
+MISSING = MISSING_LABELS | spellings("n.a.", "n.a", "NaT", "-nan", "none", "nil", "missing", *DASHES)
+MISSING |= {sign * count for sign in "-*#.?_" for count in range(1, 13)}
 """No number or date. Among labels only the first kind counts: `none` may well be a category."""
 _ACCOUNTING_ZERO = " -   "
 """Exactly as Excel pads it."""
@@ -66,13 +69,15 @@ def _choose(name: str, cells: pl.Series, found: dict[Mark, pl.Series], marks: se
     return found[mark]
 
 
-def _is_long_id(cells: pl.Series) -> bool:
-    whole = all(part.str.contains("^[0-9]+$").all() for part in (cells.head(100), cells))
-    return whole and cells.str.contains(LONG_INTEGER).any()
+def _code(cells: pl.Series) -> str | None:
+    """The first cell that shows a column of digits to be labels: a number would lose its zeros or its last digits."""
+    if not all(part.str.contains("^[0-9]+$").all() for part in (cells.head(100), cells)):
+        return None
+    return next(iter(cells.filter(cells.str.contains(f"{LEADING_ZERO}|{LONG_INTEGER}"))), None)
 
 
 def _note_spelling(name: str, cells: pl.Series, numbers: pl.Series, reading: Reading) -> None:
-    respelled = cells.str.contains(rf"{CURRENCY}|[%(]|-$|{LEADING_ZERO}")
+    respelled = cells.str.contains(rf"{CURRENCY}|[%(]|-$")
     if respelled.any():
         at = respelled.arg_true()[0]
         reading.note("numbers_read", f"Column {quoted(name)}: {quoted(cells[at])} was read as {numbers[at]:.15g}.")
@@ -110,12 +115,26 @@ def _labels(name: str, cells: pl.Series, rows: pl.Series, reading: Reading) -> C
     return read_labels(name, raw, reading)
 
 
-def _numbers(name: str, numbers: pl.Series, reading: Reading) -> Column:
+def without_markers(cells: pl.Series, reading: Reading) -> pl.Series:
+    """Null where the `missing` parameter names a cell's text, or its number."""
+    if not reading.markers or not (cells.dtype == pl.String or cells.dtype.is_numeric()):
+        return cells
+    marks = pl.Series(reading.markers)
+    if cells.dtype == pl.String:
+        return cells.set(trimmed(cells).is_in(marks.implode()).fill_null(False), None)
+    own = cells if cells.dtype.is_float() else cells.cast(pl.Float64)
+    marks = marks.str.replace(",", ".").cast(own.dtype, strict=False)
+    return cells.set(own.is_in(marks.implode()).fill_null(False), None)
+
+
+def _numbers(name: str, numbers: pl.Series, wanted: Wanted | None, reading: Reading) -> Column:
+    numbers = without_markers(numbers, reading)
+    dated = wanted.type == "date" if wanted else _DATE_NAME.search(name)
     if not numbers.count():
         reading.note("empty_column", f"Column {quoted(name)} has no values.")
-    elif _DATE_NAME.search(name) and (dates := compact_dates(name, numbers, reading)) is not None:
+    elif dated and (dates := compact_dates(name, numbers, reading)) is not None:
         return to_column(dates)
-    elif _DATE_NAME.search(name) and numbers.is_between(20_000, 60_000).all():
+    elif dated and numbers.is_between(20_000, 60_000).all():
         reading.note(
             "date_serials",
             f"Column {quoted(name)} was read as numbers. If they are a spreadsheet's dates, format them as dates.",
@@ -123,38 +142,61 @@ def _numbers(name: str, numbers: pl.Series, reading: Reading) -> Column:
     return to_column(numbers)
 
 
+def _refuse_labels(name: str, cells: pl.Series, rows: pl.Series, wanted: Wanted) -> None:
+    raw = categories(cells)
+    odd = np.array([*(is_value(level) is False for level in raw.levels), False])[raw.codes]
+    at = int(odd.argmax())
+    cause = f"row {rows[at]} holds {quoted(cells[at])}" if odd.any() else "they are not all written in one valid way"
+    advice = " If that marks a gap, name it in `missing`." * bool(odd.any())
+    raise InputError(f"Column {quoted(name)} must hold {wanted.type}s, but {cause}.{advice}")
+
+
 def typed(
-    columns: Mapping[str, pl.Series], rows: pl.Series, shown: set[Mark], usual: Mark | None, reading: Reading
+    columns: Mapping[str, pl.Series],
+    wanted: Mapping[str, Wanted],
+    rows: pl.Series,
+    shown: set[Mark],
+    usual: Mark | None,
+    reading: Reading,
 ) -> Table:
-    """Each column as what it holds.
+    """Each column as what is wanted of it, or else as what it holds.
 
     `rows` numbers the rows for messages. `shown` holds the decimal marks of columns that are numbers already, and
     `usual` is what a lone `1.234` means in this kind of file.
     """
+    columns = {name: without_markers(cells, reading) for name, cells in columns.items()}
     table: dict[str, Column] = {}
     present: dict[str, pl.Series] = {}
     for name, cells in columns.items():
-        if cells.dtype != pl.String:
-            table[name] = _numbers(name, cells, reading)
+        if name in wanted and wanted[name].type == "category":
+            table[name] = read_labels(name, categories(cells), reading, wanted[name].levels)
+        elif cells.dtype != pl.String:
+            table[name] = _numbers(name, cells, wanted.get(name), reading)
         elif (dates := common_dates(name, cells, reading)) is not None:
             table[name] = to_column(dates)
-        elif any(is_value(cell) is False for cell in cells.head(100)):
-            table[name] = _labels(name, cells, rows, reading)
-        else:
+        elif not any(is_value(cell) is False for cell in cells.head(100)):
             present[name] = without_missing(cells)
     numeric = {name: complete_readings(cells) for name, cells in present.items()}
     marks = {reading.options.decimal} if reading.options.decimal else shown | marks_shown(numeric.values())
     for name, cells in present.items():
-        if numeric[name] and _is_long_id(cells):
-            reading.note("kept_as_text", f"Column {quoted(name)} is kept as text: a number would lose its last digits.")
-            table[name] = categories(cells)
-        elif numeric[name] and (cells.count() or columns[name].str.to_lowercase().ne("none").all()):
-            numbers = _choose(name, cells, numeric[name], marks or _likely_marks(cells, usual), reading)
-            _note_dashes(name, columns[name], numbers, reading)
-            _note_spelling(name, cells, numbers, reading)
-            table[name] = _numbers(name, numbers, reading)
-        elif (dates := read_dates(name, cells, reading)) is not None:
-            table[name] = to_column(dates)
-        else:
-            table[name] = _labels(name, columns[name], rows, reading)
-    return {name: table[name] for name in columns}
+        # What a model does not use need not be settled.
+        with suppress(*[InputError] * bool(reading.model and name not in wanted)):
+            if numeric[name] and name not in wanted and (code := _code(cells)):
+                cause = f"as a number {quoted(code)} would lose its zeros or its last digits"
+                reading.note(
+                    "kept_as_text", f"Column {quoted(name)} is kept as text: {cause}. Or name it in `numbers`."
+                )
+                table[name] = categories(cells)
+            elif numeric[name] and (
+                name in wanted or cells.count() or columns[name].str.to_lowercase().ne("none").all()
+            ):
+                numbers = _choose(name, cells, numeric[name], marks or _likely_marks(cells, usual), reading)
+                _note_dashes(name, columns[name], numbers, reading)
+                _note_spelling(name, cells, numbers, reading)
+                table[name] = _numbers(name, numbers, wanted.get(name), reading)
+            elif (dates := read_dates(name, cells, reading)) is not None:
+                table[name] = to_column(dates)
+    for name, cells in columns.items():
+        if name not in table and name in wanted:
+            _refuse_labels(name, cells, rows, wanted[name])
+    return {name: table[name] if name in table else _labels(name, columns[name], rows, reading) for name in columns}

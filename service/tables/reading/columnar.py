@@ -5,12 +5,13 @@ from contextlib import contextmanager
 
 import polars as pl
 
-from kernelwright.core.data.table import Table
 from kernelwright.core.errors import InputError, quoted
+from kernelwright.service.row_numbers import NumberedTable
 from kernelwright.service.tables.frames import to_column
+from kernelwright.service.tables.reading.cells import without_markers
 from kernelwright.service.tables.reading.columnar_size import DAMAGE, arrow_size, parquet_bytes
 from kernelwright.service.tables.reading.dates import read_dates
-from kernelwright.service.tables.reading.options import Reading
+from kernelwright.service.tables.reading.options import FileTable, Reading, named
 
 _PANDAS_INDEX = "__index_level_0__"
 
@@ -58,17 +59,30 @@ def _plain(name: str, values: pl.Series, reading: Reading) -> pl.Series:
     return text if dates is None else dates
 
 
-def _columns(frame: pl.DataFrame, names: list[str], reading: Reading) -> Table:
+def _columns(frame: pl.DataFrame, names: list[str], reading: Reading) -> FileTable:
     columns = {name: frame[name].alias("") for name in names}
     # Rows share the bytes of a repeated text, until something works on them.
     texts = (
         values.cast(pl.String) for values in columns.values() if values.dtype in (pl.String, pl.Categorical, pl.Enum)
     )
     reading.require_bytes(sum(int(text.str.len_bytes().cast(pl.Int64).sum()) for text in texts))
-    return {name: to_column(_plain(name, values, reading)) for name, values in columns.items()}
+    labels = {name for name, wanted in reading.wanted(names).items() if wanted.type == "category"}
+    table = {}
+    for name, values in columns.items():
+        values = without_markers(values, reading)
+        spelled = name in labels and (values.dtype == pl.String or values.dtype.is_integer())
+        spelled |= bool(reading.model) and name not in reading.wanted(names) and values.dtype == pl.String
+        table[name] = to_column(values.cast(pl.String) if spelled else _plain(name, values, reading))
+    kept = {name: columns[name] for name in named(reading.keep, names, "keep")}
+    kept = {name: _plain(name, cells, reading) if cells.dtype == pl.Duration else cells for name, cells in kept.items()}
+    kept = {
+        name: cells.cast(pl.String) if cells.dtype in (pl.Categorical, pl.Enum) else cells
+        for name, cells in kept.items()
+    }
+    return FileTable(NumberedTable(table, 0), reading.notices, kept)
 
 
-def read_parquet(body: bytes, reading: Reading) -> Table:
+def read_parquet(body: bytes, reading: Reading) -> FileTable:
     with _whole("Parquet"):
         scan = pl.scan_parquet(body)
         schema = scan.collect_schema()
@@ -77,7 +91,7 @@ def read_parquet(body: bytes, reading: Reading) -> Table:
         return _columns(scan.select(pl.nth([schema.names().index(name) for name in names])).collect(), names, reading)
 
 
-def read_arrow(body: bytes, reading: Reading) -> Table:
+def read_arrow(body: bytes, reading: Reading) -> FileTable:
     with _whole("Arrow"):
         rows, size = arrow_size(body)
         reading.require_bytes(size)

@@ -14,12 +14,11 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from kernelwright.core.data.table import Table
 from kernelwright.core.errors import InputError
-from kernelwright.service.tables.reading.cells import DASHES, LEADING_ZERO, LONG_INTEGER, MISSING, is_value, typed
-from kernelwright.service.tables.reading.layout import HEAD_ROWS, Head, Layout, cut_out, find_layout
+from kernelwright.service.tables.reading.cells import DASHES, LEADING_ZERO, LONG_INTEGER, MISSING, is_value
+from kernelwright.service.tables.reading.layout import HEAD_ROWS, Head, Layout, as_text, cut_out, find_layout
 from kernelwright.service.tables.reading.numbers import shows_point
-from kernelwright.service.tables.reading.options import Mark, Reading
+from kernelwright.service.tables.reading.options import FileTable, Mark, Reading
 
 _DELIMITERS = {"tab": "\t", "semicolon": ";", "pipe": "|", "comma": ",", "space": " "}
 """In order of preference where two split the rows equally well: a comma may also be a decimal mark."""
@@ -225,7 +224,7 @@ def _check_short_rows(rows: pl.Series, widths: Widths, layout: Layout, ended: bo
         )
 
 
-def read_delimited(body: bytes, reading: Reading) -> Table:
+def read_delimited(body: bytes, reading: Reading) -> FileTable:
     data = _utf8(body, reading)
     if len(re.findall(rb"[\0-\x08\x0e-\x19]", data[:4096])) > len(data[:4096]) / 20:
         raise InputError(f"{UNKNOWN} UTF-16 with no byte-order mark needs encoding=utf_16_le.")
@@ -255,14 +254,15 @@ def read_delimited(body: bytes, reading: Reading) -> Table:
     skipped = _skipped(data, delimiter, layout.start)
     frame = widths = None
     if delimiter != " " and not any(f'{mark} "'.encode() in data[:_HEAD_BYTES] for mark in (delimiter, "\n")):
-        if mark and plain[mark][0]:
-            frame = _read_numbers(data, delimiter, skipped, width, plain[mark][0], mark)
+        text = as_text(layout, reading)
+        if mark and (numbers := {at: word for at, word in plain[mark][0].items() if int(at) not in text}):
+            frame = _read_numbers(data, delimiter, skipped, width, numbers, mark)
         if frame is None:
             frame = _read_regular(data, delimiter, len(skipped), width, {})
     if frame is None:
         frame, widths = _read_irregular(data, delimiter, layout.start, width)
-    columns, rows = cut_out(frame, layout, reading)
+    found, rows = cut_out(frame, layout, reading, shown, usual)
     if widths is not None or (frame[:, -1].has_nulls() and not _is_full(data, delimiter, skipped, frame)):
         widths = _widths(data, delimiter, skipped) if widths is None else widths
         _check_short_rows(rows, widths, layout, data.endswith(b"\n"), reading)
-    return typed(columns, rows, shown, usual, reading)
+    return found

@@ -5,16 +5,18 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import polars as pl
 
 from kernelwright.core.arrays import Index, Mask
 from kernelwright.core.errors import InputError, listed, quoted
-from kernelwright.service.tables.reading.cells import is_value, trimmed
+from kernelwright.service.row_numbers import NumberedTable
+from kernelwright.service.tables.frames import as_written
+from kernelwright.service.tables.reading.cells import is_value, trimmed, typed
 from kernelwright.service.tables.reading.labels import SPACES
-from kernelwright.service.tables.reading.options import MAX_HEADER_ROW, Reading
+from kernelwright.service.tables.reading.options import MAX_HEADER_ROW, FileTable, Mark, Reading, named
 from kernelwright.service.tables.reading.totals import foot_rows, sum_rows
 
 HEAD_ROWS = 2 * MAX_HEADER_ROW + 20
@@ -77,16 +79,16 @@ def _find_header(head: Head) -> int:
         return int(filled.argmax())
     if len(measured) > 1 and head.rows[0] == ["", *map(str, range(len(measured) - 1))]:
         return 0  # Pandas numbers the columns that have no names.
-    named = head.labels[:, measured].sum(axis=1)
-    data = head.values[:, measured].any(axis=1) & (named == 0)
-    score = (named * (filled.max() + 1) + filled)[:MAX_HEADER_ROW]
+    words = head.labels[:, measured].sum(axis=1)
+    data = head.values[:, measured].any(axis=1) & (words == 0)
+    score = (words * (filled.max() + 1) + filled)[:MAX_HEADER_ROW]
     first = int(score.argmax())
     lone_title = filled[first] == 1 < np.median(filled[data]) - 1 if data.any() else False
-    if not named[first] or lone_title or (first and data[first - 1] and filled[first - 1] >= filled[first]):
+    if not words[first] or lone_title or (first and data[first - 1] and filled[first - 1] >= filled[first]):
         row = int(data.argmax())
         raise InputError(
             f"No row of column names was found: row {row + 1} holds values ({_shown(head.rows[row])}). "
-            f"Give header_row={(first if named[first] and not lone_title else row) + 1} if that row holds the names, "
+            f"Give header_row={(first if words[first] and not lone_title else row) + 1} if that row holds the names, "
             "or header_row=0 if the file has none."
         )
     end = first + int(np.append(data[first:], True).argmax())
@@ -111,7 +113,7 @@ def _holds_units(head: Head, row: int) -> bool:
     words = [head.rows[row][column] for column in np.flatnonzero(head.labels[row] & head.measured)]
     if len(words) == 1:  # A lone label is more likely a mistyped value.
         return bool(_UNIT.search(words[0])) and not re.search(r"\d", words[0])
-    dashes = set(head.rows[row]) == {"", "-"} and head.filled[row][head.measured].any()
+    dashes = set("".join(head.rows[row])) == {"-"} and head.filled[row][head.measured].any()
     return bool(words) or dashes
 
 
@@ -152,10 +154,10 @@ def _is_row_index(cells: pl.Series) -> bool:
 
 def _repeated_headers(body: pl.DataFrame, layout: Layout) -> Mask:
     """As files that were joined end to end have them."""
-    named = [(body[:, at], name) for at, name in enumerate(layout.names) if name]
-    if not (layout.header and layout.measured.any()) or any(cells.dtype != pl.String for cells, _ in named):
+    titled = [(body[:, at], name) for at, name in enumerate(layout.names) if name]
+    if not (layout.header and layout.measured.any()) or any(cells.dtype != pl.String for cells, _ in titled):
         return np.zeros(body.height, dtype=bool)
-    return np.asarray(np.all([trimmed(cells).eq_missing(name).to_numpy() for cells, name in named], axis=0))
+    return np.asarray(np.all([trimmed(cells).eq_missing(name).to_numpy() for cells, name in titled], axis=0))
 
 
 def _data_rows(body: pl.DataFrame, layout: Layout, reading: Reading) -> tuple[pl.DataFrame, pl.Series]:
@@ -167,17 +169,18 @@ def _data_rows(body: pl.DataFrame, layout: Layout, reading: Reading) -> tuple[pl
         if sum(map(bool, layout.names)) == 1:  # A lone column has no other way to show a missing value.
             used = used.cum_max(reverse=True)
         body, rows = body.filter(used), rows.filter(used)
-    height = body.height - foot_rows(body, rows, layout.measured)
+    labels = {level for wanted in reading.model.values() for level in wanted.levels}
+    height = body.height - foot_rows(body, rows, layout.measured, labels)
     if not height:
         raise InputError(f"The file has column names ({listed(filter(None, layout.names))}) but no rows below them.")
     for at in range(height, body.height):
         reading.note("footer_row", f"Row {rows[at]} was left out as a total or a note: {_shown(body.row(at))}.")
-    if gaps := rows[height - 1] - layout.start - height:
+    if (gaps := rows[height - 1] - layout.start - height) and not reading.every_row:
         reading.note("empty_rows", f"Empty rows were left out: {gaps:,}, all above row {rows[height - 1]}.")
     body, rows = body.head(height), rows.head(height)
     for code, what, find in (
-        ("repeated_header", "Copies of the header", lambda cells: _repeated_headers(cells, layout)),
-        ("sum_rows", "Totals of other rows", sum_rows),
+        ("repeated_header", "Copies of the header", partial(_repeated_headers, layout=layout)),
+        ("sum_rows", "Totals of other rows", partial(sum_rows, labels=labels)),
     ):
         if (found := find(body)).any():
             at = int(found.argmax())
@@ -187,11 +190,14 @@ def _data_rows(body: pl.DataFrame, layout: Layout, reading: Reading) -> tuple[pl
     return body, rows
 
 
-def cut_out(body: pl.DataFrame, layout: Layout, reading: Reading) -> tuple[dict[str, pl.Series], pl.Series]:
-    """The named columns of the cells below the header, and each row's number in the file."""
-    body, rows = _data_rows(body, layout, reading)
+def cut_out(
+    whole: pl.DataFrame, layout: Layout, reading: Reading, shown: set[Mark], usual: Mark | None
+) -> tuple[FileTable, pl.Series]:
+    """The table in the cells below the header, and the numbers of its rows of data."""
+    body, rows = _data_rows(whole, layout, reading)
     names = layout.names + [""] * (body.width - len(layout.names))
     columns: dict[str, pl.Series] = {}
+    places: dict[str, int] = {}
     for position, (name, cells) in enumerate(zip(names, body, strict=True)):
         if not (name and layout.header) and not _tidy(cells).count():
             continue
@@ -203,6 +209,26 @@ def cut_out(body: pl.DataFrame, layout: Layout, reading: Reading) -> tuple[dict[
             while name in names:
                 name += "_"
             reading.note("unnamed_column", f"Column {position + 1} has no name, so it is called {quoted(name)}.")
-        columns[name] = cells
-    reading.require_shape(body.height, len(columns))
-    return columns, rows
+        columns[name], places[name] = cells, position
+    numbers, not_data, kept = rows, [], {}
+    if reading.every_row:
+        whole = whole.head(rows[-1] - layout.start)
+        numbers = pl.int_range(layout.start + 1, rows[-1] + 1, eager=True)
+        if len(numbers) > len(rows):
+            other = ~numbers.is_in(rows.implode())
+            columns = {name: whole[:, at].set(other, None) for name, at in places.items()}
+            not_data = [at for at in other.arg_true() if any(str(cell or "").strip(SPACES) for cell in whole.row(at))]
+        kept = {name: as_written(whole[:, places[name]]) for name in named(reading.keep, columns, "keep")}
+    reading.require_shape(len(numbers), len(columns))
+    table = typed(columns, reading.wanted(columns), numbers, shown, usual, reading)
+    gaps = np.empty(0, np.intp)
+    if numbers[-1] - numbers[0] >= len(numbers):
+        gaps = np.repeat(np.arange(1, len(numbers)), np.diff(numbers.to_numpy()) - 1)
+    return FileTable(NumberedTable(table, numbers[0], gaps), reading.notices, kept, not_data), rows
+
+
+def as_text(layout: Layout, reading: Reading) -> set[int]:
+    """The columns whose spelling matters: labels, and those that a reply copies."""
+    labels = {name for name, wanted in reading.wanted(layout.names).items() if wanted.type == "category"}
+    labels.update(named(reading.keep, layout.names, "keep"))
+    return {at for at, name in enumerate(layout.names) if name in labels}

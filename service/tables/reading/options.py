@@ -1,17 +1,27 @@
 """What a reader is told, and what it has to say."""
 
+import csv
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
-from typing import Literal
+from functools import cached_property
+from typing import TYPE_CHECKING, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from kernelwright.core.data.features import find_name
+from kernelwright.core.data.table import ColumnType
 from kernelwright.core.errors import BudgetError
 from kernelwright.core.report import Notice
+from kernelwright.service.row_numbers import NumberedTable
+
+if TYPE_CHECKING:
+    import polars as pl
 
 Mark = Literal["point", "comma"]
 DateOrder = Literal["dmy", "mdy", "ymd"]
 MAX_HEADER_ROW = 100
 MAX_NOTICES = 50
+LIST = r"^[^\r\n]*$"
 
 
 class ReadOptions(BaseModel):
@@ -33,6 +43,40 @@ class ReadOptions(BaseModel):
         pattern=r"^[\w-]{2,30}$",
         description="The encoding of a text file that is not UTF-8, UTF-16 or cp1252, such as `shift_jis`.",
     )
+    text: str = Field(default="", pattern=LIST, max_length=10_000, description="Columns of labels, as `zip,size`.")
+    numbers: str = Field(default="", pattern=LIST, max_length=10_000, description="Columns of numbers, such as `007`.")
+    missing: str = Field(default="", pattern=LIST, max_length=1000, description="More marks for a gap, as `-999,M`.")
+
+
+def _entries(text: str) -> list[str]:
+    return [entry.strip() for entry in next(csv.reader([text], skipinitialspace=True)) if entry.strip()]
+
+
+def named(text: str, names: Collection[str], parameter: str) -> list[str]:
+    """The columns that a parameter lists, as a row of CSV would. `*` is all of them."""
+    if text == "*":
+        return list(names)
+    table = dict.fromkeys(names, ())
+    return [find_name(table, name, parameter) for name in ([text] if text and text in table else _entries(text))]
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """What a column is to be read as."""
+
+    type: ColumnType
+    levels: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class FileTable:
+    table: NumberedTable
+    notices: list[Notice]
+    """Whatever was left out, or read as something that it does not plainly say."""
+    kept: "dict[str, pl.Series]" = field(default_factory=dict)
+    """The columns to copy to a reply, as they were written."""
+    not_data: list[int] = field(default_factory=list)
+    """Rows such as subtotals, which hold no values and are there so that no later row shifts."""
 
 
 @dataclass(frozen=True)
@@ -43,7 +87,26 @@ class Reading:
     max_rows: int
     max_columns: int
     max_bytes: int
+    model: Mapping[str, Wanted] = field(default_factory=dict)
+    """The columns of the model that the file is for."""
+    every_row: bool = False
+    """Whether rows amid the data that are not data keep their places."""
+    keep: str = ""
     notices: list[Notice] = field(default_factory=list)
+
+    @cached_property
+    def markers(self) -> list[str]:
+        return _entries(self.options.missing)
+
+    def wanted(self, names: Collection[str]) -> dict[str, Wanted]:
+        """The file's columns whose types are known beforehand."""
+        folded = {name.strip().casefold(): wanted for name, wanted in self.model.items()}
+        known = {name: self.model.get(name) or folded.get(name.strip().casefold()) for name in names}
+        return (
+            dict.fromkeys(named(self.options.numbers, names, "numbers"), Wanted("number"))
+            | dict.fromkeys(named(self.options.text, names, "text"), Wanted("category"))
+            | {name: wanted for name, wanted in known.items() if wanted}
+        )
 
     def note(self, code: str, detail: str) -> None:
         if len(self.notices) < MAX_NOTICES:

@@ -3,11 +3,9 @@
 import fastexcel
 import polars as pl
 
-from kernelwright.core.data.table import Table
 from kernelwright.core.errors import InputError, listed, quoted, unknown_name
-from kernelwright.service.tables.reading.cells import typed
-from kernelwright.service.tables.reading.layout import HEAD_ROWS, Head, cut_out, find_layout
-from kernelwright.service.tables.reading.options import Reading
+from kernelwright.service.tables.reading.layout import HEAD_ROWS, Head, as_text, cut_out, find_layout
+from kernelwright.service.tables.reading.options import FileTable, Reading
 from kernelwright.service.tables.reading.workbook_size import check_workbook
 
 
@@ -43,10 +41,12 @@ def _choose_sheet(book: fastexcel.ExcelReader, reading: Reading) -> tuple[str, p
     return tables[0], sheets[tables[0]]
 
 
-def _merge(text: pl.Series, numbers: pl.Series, stored: pl.Series | None) -> pl.Series:
+def _merge(text: pl.Series, numbers: pl.Series, stored: pl.Series | None, spelled: bool) -> pl.Series:
     """A column as numbers if all are stored so, else as text with every digit: the reader's has nine decimals."""
     is_stored = (numbers if stored is None else stored).is_not_null() & ~text.str.contains("^(true|false|0[0-9]+)$")
     is_stored = is_stored.fill_null(False)
+    if spelled:
+        return text
     if is_stored.sum() == text.count():
         return numbers.alias(text.name)
     # The added zero keeps a stored 1.234 from passing for 1234 among decimal commas.
@@ -54,7 +54,7 @@ def _merge(text: pl.Series, numbers: pl.Series, stored: pl.Series | None) -> pl.
     return exact.zip_with(is_stored, text).alias(text.name)
 
 
-def read_workbook(body: bytes, reading: Reading) -> Table:
+def read_workbook(body: bytes, reading: Reading) -> FileTable:
     check_workbook(body, reading)
     try:
         book = fastexcel.read_excel(body)
@@ -66,5 +66,6 @@ def read_workbook(body: bytes, reading: Reading) -> Table:
         stored = list(_load(book, name, "boolean").slice(layout.start)) if doubtful else [None] * text.width
     except (fastexcel.FastExcelError, pl.exceptions.PanicException) as error:
         raise InputError("The workbook is damaged. Save it again as xlsx, or as CSV.") from error
-    cells = pl.DataFrame([_merge(*column) for column in zip(text, numbers, stored, strict=True)])
-    return typed(*cut_out(cells, layout, reading), set(), "point", reading)
+    spelled = [at in as_text(layout, reading) for at in range(text.width)]
+    cells = pl.DataFrame([_merge(*column) for column in zip(text, numbers, stored, spelled, strict=True)])
+    return cut_out(cells, layout, reading, set(), "point")[0]

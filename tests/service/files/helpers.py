@@ -2,14 +2,14 @@ import io
 
 import xlsxwriter
 
-from kernelwright.service.tables.files import ReadOptions, read_file
+from kernelwright.service.tables.files import Reading, ReadOptions, read_file
 from kernelwright.service.tables.frames import to_frame
 
 
 def read(body, *, max_rows=100_000, max_columns=100, max_bytes=20_000_000, **options):
     """The file's columns as lists, and its notices by code."""
     body = body.encode() if isinstance(body, str) else body
-    result = read_file(body, ReadOptions(**options), max_rows=max_rows, max_columns=max_columns, max_bytes=max_bytes)
+    result = read_file(body, Reading(ReadOptions(**options), max_rows, max_columns, max_bytes))
     return to_frame(result.table).to_dict(as_series=False), {notice.code: notice.detail for notice in result.notices}
 
 
@@ -22,4 +22,10 @@ def workbook(sheets, edit=None, **settings):
                 sheet.write_row(position, 0, row)
         if edit:
             edit(book)
+    return file.getvalue()
+
+
+def parquet(frame):
+    file = io.BytesIO()
+    frame.write_parquet(file)
     return file.getvalue()

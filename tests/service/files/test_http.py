@@ -6,17 +6,11 @@ import numpy as np
 import polars as pl
 import pytest
 
-from tests.service.files.helpers import workbook
+from tests.service.files.helpers import parquet, workbook
 from tests.service.running import Server
 
 FRAME = pl.DataFrame({"x": [0.5, 1.5, 2.5, 3.5, 4.5], "=city": ["a", "b", "a", "b", "a"], "y": [1.0, 3, 2.5, 5, 4]})
 ARROW = "application/vnd.apache.arrow.stream"
-
-
-def parquet(frame):
-    file = io.BytesIO()
-    frame.write_parquet(file)
-    return file.getvalue()
 
 
 FILES = {
@@ -85,6 +79,7 @@ def test_predictions_come_as_a_table(client, model, accept, read):
         "upper": expected["upper"],
         "slope_x": expected["slopes"]["x"],
         "flags": [None, "missing_input", "extrapolated unseen_category"],
+        "row": [3, 4, 5],
     }
     assert json.loads(reply.headers["Kernelwright-Notices"]) == expected["notices"] != []
 

@@ -83,7 +83,10 @@ SAVED = {
     "trailing minus": (CLEAN.replace("-0.25", "0.25-"), {"numbers_read"}),
     "currency": (CLEAN.replace("-0.25", "-$0.25"), {"numbers_read"}),
     "per cent": (CLEAN.replace("-0.25", "-25%"), {"numbers_read"}),
-    **{word: (CLEAN.replace(",,", f",{word},"), set()) for word in ("NA", "n/a", "NaN", "NULL", "#DIV/0!", "?")},
+    **{
+        word: (CLEAN.replace(",,", f",{word},"), set())
+        for word in ("NA", "n/a", "NaN", "NULL", "#SPILL!", "?", "***", "---")
+    },
     "dash": (CLEAN.replace(",,", ",-,"), {"dashes"}),
     "full-width digits": (CLEAN.replace("1234.5", "１２３４．５"), set()),
 }
@@ -188,7 +191,7 @@ def test_small_files(body, expected):
         ("a,b\nabt 3,1\n2,1\n4,1\n", "kept_as_text", "'abt 3' in row 2", ["abt 3", "2", "4"]),
         ("a;b\n1,5;1\n2.5;1\n", "kept_as_text", "one valid way", ["1,5", "2.5"]),
         ("a,b\n12345678901234567891,1\n", "kept_as_text", "last digits", ["12345678901234567891"]),
-        ("a,b\n007,1\n", "numbers_read", "'007' was read as 7", [7]),
+        ("a,b\n007,1\n", "kept_as_text", "'007' would lose its zeros", ["007"]),
         ("a,b\nNA,1\nEU,2\n", "missing_labels", "'NA'", [None, "EU"]),
         ("a,b\n,1\n,2\n", "empty_column", "'a'", [None, None]),
         ("a,,c\n1,2,3\n", "unnamed_column", "column_2", [1]),
@@ -237,6 +240,28 @@ def test_nothing_is_retyped_or_dropped_in_silence(body, code, detail, first):
 def test_refusals_name_the_cause(body, message):
     with pytest.raises(InputError, match=message):
         read(body)
+
+
+@pytest.mark.parametrize(
+    ("last", "is_data"),
+    [("average,7,2", True), ("mean,2.33,2", True), ("Average,2.33,20", False), ("Mean:,2.3,60", False)],
+)
+def test_an_average_is_data_unless_its_numbers_say_otherwise(last, is_data):
+    assert len(read(f"state,a,b\ngood,1,10\npoor,2,20\nfair,4,30\n{last}\n")[0]["a"]) == 3 + is_data
+
+
+def test_parameters_name_the_types_and_the_gaps():
+    body = 'size,"a,b",month,level\n1.1,1,01,-99.990\n1.10,2,02,M\n1.2,3,10,5\n'
+    assert read(body, text='Size,"a,b"', numbers="month", missing="-99.99, M")[0] == {
+        "size": ["1.1", "1.10", "1.2"],
+        "a,b": ["1", "2", "3"],
+        "month": [1, 2, 10],
+        "level": [None, None, 5],
+    }
+    with pytest.raises(InputError, match="Did you mean 'size'"):
+        read(body, text="sise")
+    with pytest.raises(InputError, match="'level' must hold numbers, but row 3 holds 'M'"):
+        read(body, numbers="level")
 
 
 def test_another_encoding_can_be_named():

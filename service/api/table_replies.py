@@ -1,0 +1,97 @@
+"""Predictions as the lines of a table: the input's own columns, the answers, and each row's number in its file."""
+
+import json
+import re
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from kernelwright.core.arrays import Array, Index
+from kernelwright.core.data.table import Categories, Column
+from kernelwright.core.model import Prediction
+from kernelwright.core.report import Notice
+
+if TYPE_CHECKING:
+    import polars as pl
+
+JSON, CSV, ARROW = "application/json", "text/csv", "application/vnd.apache.arrow.stream"
+_MOST_NOTICES, _LONGEST_HEADER = 10, 3_500
+
+
+@lru_cache(maxsize=64)
+def preferred_type(accept: str) -> str:
+    """The type with the highest quality in an Accept header; the first among equals; JSON by default."""
+    qualities = {}
+    for entry in accept.lower().split(","):
+        quality = re.search(r";\s*q=([01](\.\d*)?)", entry)
+        if (name := entry.partition(";")[0].strip()) in (JSON, CSV, ARROW, "*/*"):
+            qualities[name] = (float(quality[1]) if quality else 1.0, name != "*/*")
+    best = max(qualities, key=qualities.__getitem__, default=JSON)
+    return best if best in (CSV, ARROW) and qualities[best][0] else JSON
+
+
+def table_headers(ref: str, notices: list[Notice] | None) -> dict[str, str]:
+    """Proxies refuse a reply whose headers pass a few kB."""
+    shown = [{"code": notice.code, "detail": notice.detail[:250]} for notice in (notices or [])[:_MOST_NOTICES]]
+    while len(text := json.dumps(shown)) > _LONGEST_HEADER:
+        shown.pop()
+    return {"Kernelwright-Model": ref} | ({"Kernelwright-Notices": text} if notices else {})
+
+
+def _answer_columns(found: Prediction) -> dict[str, Column]:
+    columns: dict[str, Column] = {"prediction": found.predictions}
+    if found.lower is not None and found.upper is not None:
+        columns |= {"lower": found.lower, "upper": found.upper}
+    columns |= {f"slope_{name}": slopes for name, slopes in (found.slopes or {}).items()}
+    bits = np.zeros(len(found.predictions), dtype=np.int32)
+    for bit, rows in enumerate(found.flags.values()):
+        bits[rows] |= 1 << bit
+    sets = range(1, 1 << len(found.flags))
+    levels = [" ".join(flag for bit, flag in enumerate(found.flags) if members >> bit & 1) for members in sets]
+    return columns | {"flags": Categories(bits - 1, tuple(levels))}
+
+
+@dataclass(frozen=True)
+class Lines:
+    """What a reply says of its rows beside their answers. A method's `start` is the row at which `found` begins."""
+
+    kept: "dict[str, pl.Series]" = field(default_factory=dict)
+    first_row: int | None = None
+    """Its number in the file. The others follow without a gap."""
+    not_data: Index | None = None
+
+    def blanked(self, found: Prediction, start: int = 0) -> Prediction:
+        """Subtotals and the like get no answer, even from a model that could fill their gaps."""
+        if self.not_data is None:
+            return found
+        blank = np.isin(np.arange(start, start + len(found.predictions)), self.not_data)
+
+        def without(values: Array) -> Array:
+            return np.where(blank, np.nan, values)
+
+        flags = {flag: rows[~blank[rows]] for flag, rows in found.flags.items()} | {"not_data": np.flatnonzero(blank)}
+        return replace(
+            found,
+            predictions=without(found.predictions),
+            flags={flag: rows for flag, rows in flags.items() if len(rows)},
+            lower=None if found.lower is None else without(found.lower),
+            upper=None if found.upper is None else without(found.upper),
+            slopes=found.slopes and {name: without(slopes) for name, slopes in found.slopes.items()},
+        )
+
+    def columns(self, found: Prediction, start: int = 0) -> "dict[str, Column | pl.Series]":
+        """For `tables.writing`. The reply's own names are fixed, so a kept column gives way to them."""
+        import polars as pl  # It is slow to import.
+
+        count, kept = len(found.predictions), dict[str, Column | pl.Series]()
+        own: dict[str, Column | pl.Series] = {**_answer_columns(found)}
+        if self.first_row is not None:
+            own["row"] = pl.int_range(self.first_row + start, self.first_row + start + count, eager=True)
+        for name, cells in self.kept.items():
+            shown = name
+            while shown in own or (shown != name and shown in self.kept):
+                shown = f"input_{shown}"
+            kept[shown] = cells.slice(start, count)
+        return kept | own
