@@ -3,9 +3,7 @@ name: kernelwright
 
 x-image: &image
   image: kernelwright:cluster
-  build:
-    context: ..
-    args: {EXTRAS: cluster}
+  pull_policy: never
   read_only: true
   tmpfs: [/tmp]
   cap_drop: [ALL]
@@ -30,6 +28,9 @@ x-replica: &replica
 services:
   api:
     <<: *replica
+    build: # For all four services. Several builds of one tag would race to name it.
+      context: ..
+      args: {EXTRAS: cluster}
     ports: ["127.0.0.1:8000-8001:8000"]
     deploy: {replicas: 2}
 

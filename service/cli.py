@@ -46,6 +46,7 @@ def _parser() -> argparse.ArgumentParser:
     add("serve", _serve, "run the server")
     add("worker", _work, "run fits from the queue, without serving")
     add("backup", _backup, "take a consistent copy of the store, even while serving").add_argument("folder", type=Path)
+    add("restore", _restore, "put a backup in the place of the store").add_argument("folder", type=Path)
     add("copy", _copy, "copy the data folder's store to the database and storage URLs")
     commands.add_parser("openapi", help="print the OpenAPI document").set_defaults(run=_print_openapi)
     return parser
@@ -85,6 +86,12 @@ def _backup(settings: Settings, folder: Path) -> None:
     from kernelwright.service.store.backup import backup
 
     print(backup(settings, folder))
+
+
+def _restore(settings: Settings, folder: Path) -> None:
+    from kernelwright.service.store.restore import restore
+
+    print(restore(settings, folder))
 
 
 def _copy(settings: Settings) -> None:

@@ -23,10 +23,20 @@ if ((${#missing[@]})); then
     micromamba create -y -q -p "$prefix" -c conda-forge "${wanted[@]}"
 fi
 
-# The page's tests drive a browser.
-if ! command -v chromium >/dev/null; then
-    need apt-get chromium
+# RHEL 9's SQLite. It has a folder of its own, since it needs older libraries than the servers do.
+if [[ ! -e .tools/old-sqlite/lib/libsqlite3.so.0 ]]; then
+    need micromamba "SQLite 3.34"
+    micromamba create -y -q -p "$(pwd -P)/.tools/old-sqlite" -c conda-forge sqlite=3.34.0
+fi
+
+# The page's tests drive a browser, and the database's a pooler.
+missing=()
+for name in chromium pgbouncer; do
+    PATH=$PATH:/usr/sbin command -v "$name" >/dev/null || missing+=("$name")
+done
+if ((${#missing[@]})); then
+    need apt-get "${missing[*]}"
     as_root=$( ((EUID == 0)) || echo sudo)
     $as_root apt-get update -qq
-    $as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends chromium
+    $as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}"
 fi

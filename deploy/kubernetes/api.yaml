@@ -1,4 +1,4 @@
-# Replicas that serve, and leave fits to the workers.
+# Replicas that serve, and leave fits to the workers: a container that runs out of memory is killed whole.
 apiVersion: apps/v1
 kind: Deployment
 metadata:

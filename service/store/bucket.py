@@ -5,12 +5,32 @@ from contextlib import contextmanager, suppress
 from datetime import timedelta
 from io import BytesIO
 
-from obstore.exceptions import BaseError
+from obstore.exceptions import BaseError, PermissionDeniedError
 from obstore.store import S3Store
 
 from kernelwright.service.errors import CannotStart
 from kernelwright.service.settings import MIB, variable
 from kernelwright.service.store.storage import Storage, Write, reaching
+
+_ANSWER_TIME = 5.0
+"""Seconds within which a request with little to send must be answered."""
+_SLOWEST_LINK = 125_000
+"""Bytes a second: 1 Mbit/s."""
+_LITTLE = MIB // 4
+_PART, _PARTS_AT_ONCE = 5 * MIB, 4
+"""S3's smallest part."""
+
+
+def _client(url: str, seconds: float) -> S3Store:
+    """The read timeout runs from a request's start, so it includes the time to send the body."""
+    timeout = timedelta(seconds=seconds)
+    return S3Store.from_url(
+        url,
+        # These replace all client options from the environment. HTTP is used only if the endpoint says so.
+        client_options={"allow_http": True, "connect_timeout": "2s", "read_timeout": timeout, "timeout": "1h"},
+        # `retry_timeout` runs from the first try, so this allows one more after a time-out. Its default is 3 minutes.
+        retry_config={"max_retries": 3, "retry_timeout": 1.5 * timeout},
+    )
 
 
 class Bucket(Storage):
@@ -18,31 +38,35 @@ class Bucket(Storage):
 
     def __init__(self, url: str) -> None:
         try:
-            self._store = S3Store.from_url(
-                url,
-                # These replace all client options from the environment. HTTP is used only if the endpoint says so.
-                client_options={"allow_http": True, "connect_timeout": "2s", "read_timeout": "10s", "timeout": "10m"},
-                # By default obstore tries again for three minutes, where a client wants its 503 in seconds.
-                retry_config={"max_retries": 3, "retry_timeout": timedelta(seconds=3)},
-            )
+            self._store = _client(url, _ANSWER_TIME)
+            self._uploads = _client(url, _ANSWER_TIME + _PARTS_AT_ONCE * _PART / _SLOWEST_LINK)
         except BaseError as error:
             raise CannotStart(f"{variable('storage_url')} cannot be used: {str(error).splitlines()[0]}") from error
 
     def check(self) -> None:
-        with reaching("stored", "A file", BaseError), suppress(FileNotFoundError):
-            self._store.head("absent")
+        if self.mark is not None:
+            with reaching("stored", "A file", BaseError):
+                self._store.head(self.mark)
 
     @contextmanager
     def writer(self, key: str) -> Iterator[Write]:
         content = BytesIO()
         yield content.write
+        if large := content.tell() > _LITTLE:
+            self.check()  # A server that is frozen is then noticed in seconds.
         with reaching("stored", key, BaseError):
-            # In S3's smallest parts, since each must be sent and answered within the read timeout.
-            self._store.put(key, content.getbuffer(), chunk_size=5 * MIB, max_concurrency=4)
+            store = self._uploads if large else self._store
+            store.put(key, content.getbuffer(), chunk_size=_PART, max_concurrency=_PARTS_AT_ONCE)
 
     def read(self, key: str) -> bytes | None:
         with reaching("read", key, BaseError), suppress(FileNotFoundError):
-            return self._store.get(key).bytes().to_bytes()
+            try:
+                return self._store.get(key).bytes().to_bytes()
+            except PermissionDeniedError:
+                # To credentials that may not list the bucket, S3 says this of an absent file. The mark tells which.
+                if self.mark is None:
+                    raise
+                self.check()
         return None
 
     def remove(self, key: str) -> None:

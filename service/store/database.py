@@ -1,7 +1,8 @@
 """The catalogue's transactions and migrations, on any engine.
 
 Writers take turns, on PostgreSQL as on SQLite: whatever one reads inside `write` stays true until it commits. That one
-rule is why version numbers, claims, retries and migrations have no races.
+rule is why version numbers, claims, retries and migrations have no races. It also makes RETURNING needless, which
+SQLite lacks before 3.35.
 """
 
 from abc import ABC, abstractmethod
@@ -16,8 +17,15 @@ from kernelwright.service.store.schema import REVISION
 
 
 class Database(ABC):
+    damage: str | None = None
+    """What is wrong with the catalogue, from when damage is met until `verify` finds none."""
+
     def __init__(self, engine: Engine, name: str) -> None:
         self._engine, self.name = engine, name
+
+    def verify(self) -> None:
+        """Read all of the catalogue, and set `damage`. A database server looks after its own files."""
+        return
 
     @abstractmethod
     def _turn(self, connection: Connection, durable: bool) -> AbstractContextManager[object]:

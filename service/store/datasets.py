@@ -79,10 +79,11 @@ class Datasets:
 
     def delete(self, dataset_id: str) -> None:
         with self.database.write() as connection:
-            key = connection.scalar(delete(datasets).where(datasets.c.id == dataset_id).returning(datasets.c.key))
+            key = connection.scalar(select(datasets.c.key).where(datasets.c.id == dataset_id))
             if key is None:
                 raise _no_such(dataset_id)
             if user := connection.scalar(select(fits.c.id).where(UNFINISHED, fits.c.job.contains(key)).limit(1)):
                 raise Conflict(f"Fit {user} still needs this dataset. Wait for it, or cancel it.")
+            connection.execute(delete(datasets).where(datasets.c.id == dataset_id))
             orphans.mark_for_deletion(connection, [key])
         self.orphans.remove([key])

@@ -30,12 +30,8 @@ class Version:
 
 _VERSIONS = select(versions, results.c.report).join(results, results.c.fit_id == versions.c.fit_id)
 _NEXT_GENERATION = update(catalogue).values(generation=catalogue.c.generation + 1)
-_NEXT_NUMBER = (
-    update(names)
-    .where(names.c.name == bindparam("model"))
-    .values(last_number=names.c.last_number + 1)
-    .returning(names.c.last_number)
-)
+_LAST_NUMBER = select(names.c.last_number).where(names.c.name == bindparam("model"))
+_UPDATE_NAME = update(names).where(names.c.name == bindparam("model"))
 _ADD_VERSION = insert(versions)
 
 
@@ -52,10 +48,11 @@ def publish(connection: Connection, name: str, fit_id: str, blob: Blob, signatur
     """Add the name's next version, within the caller's transaction, and give its number."""
     connection.execute(_NEXT_GENERATION)
     orphans.adopt(connection, blob.key)
-    number: int | None = connection.scalar(_NEXT_NUMBER, {"model": name})
-    if number is None:
-        number = 1
+    number: int = (connection.scalar(_LAST_NUMBER, {"model": name}) or 0) + 1
+    if number == 1:
         connection.execute(insert(names), {"name": name, "last_number": number})
+    else:
+        connection.execute(_UPDATE_NAME, {"model": name, "last_number": number})
     row = {"name": name, "number": number, "fit_id": fit_id, "created_at": time.time(), "signature": signature}
     connection.execute(_ADD_VERSION, row | asdict(blob))
     return number
@@ -149,6 +146,7 @@ class Models:
                     raise Conflict(f"{name}@{number} has the alias {held}. Move or delete the alias first.")
             forgotten = select(versions.c.fit_id).where(doomed, ~exists().where(fits.c.id == versions.c.fit_id))
             connection.execute(delete(results).where(results.c.fit_id.in_(forgotten)))
-            keys = connection.scalars(delete(versions).where(doomed).returning(versions.c.key)).all()
+            keys = connection.scalars(select(versions.c.key).where(doomed)).all()
+            connection.execute(delete(versions).where(doomed))
             orphans.mark_for_deletion(connection, keys)
         self.orphans.remove(keys)

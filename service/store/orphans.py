@@ -72,8 +72,8 @@ class Orphans:
         if keys:
             with suppress(Unavailable):
                 with self.database.write() as connection:
-                    giving_up = update(orphans).where(orphans.c.key.in_(keys)).values(kept_until=None)
-                    marked = connection.scalars(giving_up.returning(orphans.c.key)).all()
+                    marked = connection.scalars(select(orphans.c.key).where(orphans.c.key.in_(keys))).all()
+                    connection.execute(update(orphans).where(orphans.c.key.in_(marked)).values(kept_until=None))
                 self.remove(marked)
 
     def sweep(self) -> bool:

@@ -41,15 +41,28 @@ class _Impatient(psycopg.Connection[Any]):
             raise psycopg.OperationalError("The server did not answer in time.") from None
 
 
+def _connect(options: dict[str, Any]) -> _Impatient:
+    # Behind a pooler such as PgBouncer, a prepared statement would stay on a connection that others get next.
+    connection = _Impatient.connect(prepare_threshold=None, **options)
+    if (encoding := connection.info.parameter_status("server_encoding")) != "UTF8":
+        connection.close()
+        raise CannotStart(
+            f"The database's encoding is {encoding}, and names and labels need UTF8. "
+            "Make one with `createdb --encoding UTF8 --template template0`."
+        )
+    return connection
+
+
 class Postgres(Database):
     def __init__(self, url: str) -> None:
         try:
             options: dict[str, Any] = _PATIENCE | conninfo_to_dict(url.replace("+psycopg://", "://", 1))
         except psycopg.ProgrammingError:  # Its message may quote the password.
             raise CannotStart(f"{variable('database_url')} must read postgresql://user:password@host/name.") from None
+        options["client_encoding"] = "UTF8"
         engine = create_engine(
             "postgresql+psycopg://",
-            creator=lambda: _Impatient.connect(**options),
+            creator=lambda: _connect(options),
             isolation_level="READ COMMITTED",  # So that a writer sees what was committed while it waited.
             pool_pre_ping=True,
             pool_timeout=3,

@@ -42,12 +42,9 @@ class Claim:
 _OLDEST = select(fits.c.id).where(QUEUED).order_by(fits.c.id).limit(1)
 _OWNERS = select(fits.c.owner).where(RUNNING)
 _LEASED = NOW + bindparam("lease")
-_CLAIM = (
-    update(fits)
-    .where(fits.c.id == _OLDEST.correlate(None).scalar_subquery())
-    .values(state="running", attempts=fits.c.attempts + 1, lease_until=_LEASED)
-    .returning(fits.c.id, fits.c.attempts, fits.c.model, fits.c.job)
-)
+_NEXT = _OLDEST.add_columns(fits.c.attempts, fits.c.model, fits.c.job)
+_UPDATE = update(fits).where(fits.c.id == bindparam("fit_id"))
+_CLAIM = _UPDATE.values(state="running", attempts=fits.c.attempts + 1, lease_until=_LEASED)
 _UPDATE_CLAIMED = update(fits).where(
     RUNNING,
     fits.c.id == bindparam("claim_id"),
@@ -55,7 +52,6 @@ _UPDATE_CLAIMED = update(fits).where(
     fits.c.attempts == bindparam("claim_attempt"),
 )
 _RENEW = _UPDATE_CLAIMED.values(lease_until=_LEASED)
-_UPDATE = update(fits).where(fits.c.id == bindparam("fit_id"))
 _ADD_RESULTS = insert(results)
 REQUEUED = {"state": "queued", "progress": 0.0, "started_at": None, "owner": None, "lease_until": None}
 
@@ -83,12 +79,13 @@ class Queue:
         with self.database.write(durable=False) as connection:
             if (alongside := _running(connection, {owner, *neighbours})) >= self.settings.fit_workers:
                 return None
-            lease = {"owner": owner, "started_at": time.time(), "lease": self.settings.fit_lease}
-            if (row := connection.execute(_CLAIM, lease).first()) is None:
+            if (row := connection.execute(_NEXT).first()) is None:
                 return None
+            lease = {"owner": owner, "started_at": time.time(), "lease": self.settings.fit_lease}
+            connection.execute(_CLAIM, {"fit_id": row.id} | lease)
             seconds = self.settings.fit_time_limit + orphans.WRITING_TIME
             key = orphans.reserve(connection, "models", seconds) if row.model else None
-        return Claim(row.id, owner, row.attempts, row.model, key, JOB.validate_json(row.job), alongside)
+        return Claim(row.id, owner, row.attempts + 1, row.model, key, JOB.validate_json(row.job), alongside)
 
     def renew(self, claim: Claim, progress: float) -> bool:
         """Whether the claim still holds."""

@@ -1,5 +1,6 @@
 """Idempotency: a request that is sent again gets what it made the first time."""
 
+import re
 from dataclasses import dataclass
 
 from sqlalchemy import Connection, Table, select
@@ -13,6 +14,12 @@ class Retry:
     """The client's name for the request. It is remembered for as long as what the request made."""
     fingerprint: str
     """A digest of the request."""
+
+
+def unquoted(key: str) -> str:
+    """The Idempotency-Key draft sends a key as a string of RFC 8941, in quotes. Many clients send it bare."""
+    string = re.fullmatch(r'"((?:[^"\\]|\\["\\])+)"', key)
+    return re.sub(r"\\(.)", r"\1", string[1]) if string else key
 
 
 def columns(retry: Retry | None) -> dict[str, str]:

@@ -20,6 +20,8 @@ class Storage(ABC):
 
     patience = 0.0
     """Seconds for which an accepted fit should wait out such a failure."""
+    mark: str | None = None
+    """The key of the file that pairs this storage with its catalogue, once that is known."""
 
     @abstractmethod
     def writer(self, key: str) -> AbstractContextManager[Write]:

@@ -10,10 +10,10 @@ from kernelwright.service.errors import CannotStart, Unavailable
 from kernelwright.service.settings import Settings, variable
 from kernelwright.service.store.backends import open_storage
 from kernelwright.service.store.blobs import Blobs, new_id
+from kernelwright.service.store.data_folder import CATALOGUE, in_use, prepare
 from kernelwright.service.store.database import Database
 from kernelwright.service.store.datasets import Datasets
 from kernelwright.service.store.fits import Fits
-from kernelwright.service.store.folder import make_folder
 from kernelwright.service.store.models import Models
 from kernelwright.service.store.orphans import Orphans
 from kernelwright.service.store.queue import Queue
@@ -21,8 +21,6 @@ from kernelwright.service.store.results import Results
 from kernelwright.service.store.schema import catalogue
 from kernelwright.service.store.sqlite import Sqlite
 from kernelwright.service.store.storage import Storage
-
-CATALOGUE = "catalogue.sqlite"
 
 
 @dataclass(frozen=True)
@@ -63,16 +61,20 @@ def _pair(database: Database, storage: Storage) -> None:
             f"This database keeps its files elsewhere: the storage has no {mark}. "
             f"Give each server on it the same {variable('storage_url')}."
         )
+    storage.mark = mark
 
 
 @contextmanager
 def open_store(settings: Settings) -> Iterator[Store]:
     with ExitStack() as stack:
         try:
-            make_folder(settings.data_dir)
+            stack.enter_context(in_use(settings.data_dir))
             storage = open_storage(settings)
             database = stack.enter_context(closing(_database(settings)))
-            database.migrate()
+            if isinstance(database, Sqlite):
+                prepare(database)
+            else:
+                database.migrate()
             if settings.database_url or settings.storage_url:
                 _pair(database, storage)
         except (OSError, Unavailable) as error:

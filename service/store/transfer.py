@@ -9,7 +9,8 @@ from sqlalchemy import Connection, func, insert, select, update
 from kernelwright.core.errors import listed
 from kernelwright.service.errors import CannotStart, Damaged, Unavailable
 from kernelwright.service.settings import Settings
-from kernelwright.service.store.blobs import Blob
+from kernelwright.service.store.blobs import Blob, Blobs
+from kernelwright.service.store.data_folder import CATALOGUE
 from kernelwright.service.store.database import Database
 from kernelwright.service.store.job import JOB
 from kernelwright.service.store.queue import REQUEUED
@@ -25,7 +26,7 @@ from kernelwright.service.store.schema import (
     versions,
 )
 from kernelwright.service.store.storage import Storage
-from kernelwright.service.store.store import CATALOGUE, Store, open_store
+from kernelwright.service.store.store import Store, open_store
 
 _TABLES = names, versions, aliases, datasets, fits, results
 """An alias comes after the version that it points at."""
@@ -86,8 +87,8 @@ def _copy_rows(snapshot: Connection, target: Database) -> None:
         connection.execute(update(catalogue).values(generation=catalogue.c.generation + 1))
 
 
-def transfer(source: Store, database: Database | None, storage: Storage | None) -> Copied:
-    """None leaves that half of the store where it is.
+def transfer(source: Database, blobs: Blobs, database: Database | None, storage: Storage | None) -> Copied:
+    """From `source` and its `blobs`. None leaves that half of the store where it is.
 
     A file may be deleted between the snapshot and its turn. Then a new snapshot is taken, which needs only the files
     that are new. One that is unreadable and still wanted in the next snapshot is truly lost.
@@ -95,12 +96,12 @@ def transfer(source: Store, database: Database | None, storage: Storage | None) 
     copied: set[str] = set()
     unreadable: set[str] = set()
     while True:
-        with source.database.snapshot() as snapshot:
+        with source.snapshot() as snapshot:
             files, known = _files(snapshot), len(unreadable)
             for blob in files:
                 if storage is not None and blob.key not in copied and blob.key not in unreadable:
                     try:
-                        storage.write(blob.key, source.blobs.content(blob, "the store"))
+                        storage.write(blob.key, blobs.content(blob, "the store"))
                         copied.add(blob.key)
                     except Damaged:
                         unreadable.add(blob.key)

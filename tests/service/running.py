@@ -24,10 +24,25 @@ def free_port():
         return probe.getsockname()[1]
 
 
+KERNELWRIGHT = (sys.executable, "-m", "kernelwright.service")
+
+
+def _environment(settings):
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith("KERNELWRIGHT_")}
+    return inherited | {f"KERNELWRIGHT_{name.upper()}": str(value) for name, value in settings.items()}
+
+
+def command(*arguments, **settings):
+    """Runs `kernelwright` to its end."""
+    return subprocess.run(
+        [*KERNELWRIGHT, *arguments], env=_environment(settings), capture_output=True, text=True, timeout=90
+    )
+
+
 class Server:
     """Keyword arguments are settings. `start` may be called again after `stop` or `kill`, and keeps the port."""
 
-    def __init__(self, data_dir, *, command=(sys.executable, "-m", "kernelwright.service"), env=None, **settings):
+    def __init__(self, data_dir, *, command=KERNELWRIGHT, env=None, **settings):
         self.data_dir = Path(data_dir)
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
@@ -53,13 +68,11 @@ class Server:
 
     def start(self, timeout=90):
         """Returns once /readyz answers."""
-        inherited = {name: value for name, value in os.environ.items() if not name.startswith("KERNELWRIGHT_")}
-        settings = {f"KERNELWRIGHT_{name.upper()}": str(value) for name, value in self.settings.items()}
         with tempfile.NamedTemporaryFile(prefix="kernelwright-", suffix=".log", delete=False) as log:
             self._log_path = Path(log.name)
             self.process = subprocess.Popen(
                 [*self.command, "serve", "--port", str(self.port), "--data-dir", str(self.data_dir)],
-                env=inherited | settings | self.env,
+                env=_environment(self.settings) | self.env,
                 stdout=log,
                 stderr=log,
                 start_new_session=True,

@@ -1,4 +1,4 @@
-"""Real PostgreSQL, SeaweedFS and Dask, on loopback. tests/install_programs.sh installs the first two."""
+"""Real PostgreSQL, PgBouncer, SeaweedFS and Dask, on loopback. tests/install_programs.sh installs the first three."""
 
 import os
 import random
@@ -24,7 +24,7 @@ INSTALLED = ROOT / ".tools/programs"
 
 
 def program(name):
-    places = [INSTALLED / "bin", *Path("/usr/lib/postgresql").glob("*/bin"), os.environ["PATH"]]
+    places = [INSTALLED / "bin", *Path("/usr/lib/postgresql").glob("*/bin"), os.environ["PATH"], "/usr/sbin"]
     found = shutil.which(name, path=os.pathsep.join(map(str, places)))
     assert found, f"{name} is missing: run tests/install_programs.sh."
     return Path(found).resolve()
@@ -51,6 +51,11 @@ def quiet_ports(count):
         ):
             ports.add(probe.getsockname()[1])
     return list(ports)
+
+
+def listening(port):
+    socket.create_connection(("127.0.0.1", port)).close()
+    return True
 
 
 class Program:
@@ -125,9 +130,30 @@ class Postgres(Program):
         with psycopg.connect(self.url("postgres"), autocommit=True) as connection:
             return connection.execute(statement)
 
-    def new_database(self):
-        self.execute(f"CREATE DATABASE {(name := f'test_{secrets.token_hex(6)}')}")
+    def new_database(self, options=""):
+        self.execute(f"CREATE DATABASE {(name := f'test_{secrets.token_hex(6)}')} {options}")
         return self.url(name)
+
+
+class PgBouncer(Program):
+    """In transaction mode, with so few connections that its clients must share them."""
+
+    def __init__(self, postgres):
+        [self.port], self._postgres = quiet_ports(1), postgres
+
+    def prepare(self):
+        self.folder.chmod(0o755)
+        (self.folder / "pgbouncer.ini").write_text(
+            f"[databases]\n* = host=127.0.0.1 port={self._postgres.port} user=tests\n"
+            f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {self.port}\nunix_socket_dir =\n"
+            "auth_type = any\npool_mode = transaction\ndefault_pool_size = 2\n"
+        )
+
+    def start(self):
+        self.launch([program("pgbouncer"), "pgbouncer.ini"], lambda: listening(self.port), **self._postgres.user)
+
+    def before(self, url):
+        return url.replace(f":{self._postgres.port}/", f":{self.port}/")
 
 
 class Seaweed(Program):
@@ -179,11 +205,7 @@ class Dask(Program):
         return [sys.executable, "-m", f"distributed.cli.dask_{role}", *arguments, *local]
 
     def start(self):
-        def listening():
-            socket.create_connection(("127.0.0.1", self.port)).close()
-            return True
-
-        self.launch(self._command("scheduler", f"--port={self.port}"), listening)
+        self.launch(self._command("scheduler", f"--port={self.port}"), lambda: listening(self.port))
         self.fill(self._count)
 
     def fill(self, count):

@@ -36,6 +36,13 @@ def test_the_compose_file_is_valid_and_has_no_default_secret():
         assert missing in compose(SECRETS | {missing: ""}).stderr
 
 
+def test_one_service_builds_the_image_and_none_pulls_it():
+    services = json.loads(compose(SECRETS).stdout)["services"]
+    ours = [service for service in services.values() if service["image"] == "kernelwright:cluster"]
+    assert sorted("build" in service for service in ours) == [False, False, False, True]
+    assert {service["pull_policy"] for service in ours} == {"never"}
+
+
 @pytest.mark.parametrize("manifest", MANIFESTS, ids=lambda each: f"{each['kind']} {each['metadata']['name']}")
 def test_a_manifest_fits_the_schema(manifest):
     kubernetes_validate.validate(manifest, "1.34", strict=True)

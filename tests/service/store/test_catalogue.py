@@ -9,7 +9,7 @@ from kernelwright.service.errors import CannotStart, Conflict, Damaged, NotFound
 from kernelwright.service.names import Ref
 from kernelwright.service.store.schema import REVISION, metadata, names, results, versions
 from kernelwright.service.store.store import open_store
-from tests.service.store.stocking import SMALL, execute, exists, header, publish, together
+from tests.service.store.stocking import SMALL, contents, execute, exists, header, publish, together
 
 
 def test_replicas_that_start_together_migrate_once_and_number_without_races(settings):
@@ -32,14 +32,11 @@ def test_a_store_from_a_newer_release_is_refused_and_untouched(settings):
         publish(store)
         execute(store, text("UPDATE alembic_version SET version_num = '9999'"))
 
-    def files():
-        return {path: path.read_bytes() for path in settings.data_dir.rglob("*") if path.is_file()}
-
-    before = files()
+    before = contents(settings.data_dir)
     for _ in range(2):
         with pytest.raises(CannotStart, match=r"newer release.*9999"), open_store(settings):
             pass
-    assert files() == before
+    assert contents(settings.data_dir) == before
 
 
 def test_numbers_are_never_used_again(store):

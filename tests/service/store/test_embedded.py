@@ -12,7 +12,8 @@ import pytest
 
 from kernelwright.service.errors import CannotStart, Unavailable
 from kernelwright.service.settings import Settings
-from kernelwright.service.store.store import CATALOGUE, open_store
+from kernelwright.service.store.data_folder import CATALOGUE
+from kernelwright.service.store.store import open_store
 from tests.service.store.stocking import LARGE, SMALL, header, publish, submit
 
 

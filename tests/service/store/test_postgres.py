@@ -12,7 +12,8 @@ from kernelwright.service.store import postgres
 from kernelwright.service.store.store import open_store
 from tests.service.cluster.programs import Postgres, started
 from tests.service.jobs.driving import frozen
-from tests.service.store.stocking import publish, submit
+from tests.service.running import command
+from tests.service.store.stocking import SMALL, publish, submit
 
 
 @pytest.fixture
@@ -45,3 +46,19 @@ def test_a_bad_url_is_refused_without_its_password(settings):
         pass
     assert "KERNELWRIGHT_DATABASE_URL" in str(refusal.value)
     assert "cret" not in str(refusal.value)
+
+
+@pytest.mark.parametrize("encoding", ["LATIN1", "SQL_ASCII"])
+def test_a_database_that_is_not_utf8_is_refused_at_the_start(tmp_path, pytestconfig, encoding):
+    url = started(Postgres, pytestconfig).new_database(f"ENCODING '{encoding}' TEMPLATE template0")
+    done = command("serve", data_dir=tmp_path, port=0, database_url=url)
+    assert done.returncode == 1
+    assert done.stderr.startswith(
+        f"kernelwright: The database's encoding is {encoding}, and names and labels need UTF8"
+    )
+
+
+def test_the_environment_cannot_narrow_the_client_s_encoding(settings, monkeypatch):
+    monkeypatch.setenv("PGCLIENTENCODING", "LATIN1")
+    with open_store(settings) as store:
+        assert store.datasets.get(store.datasets.add(SMALL, '"東京"').id).summary == '"東京"'
