@@ -1,11 +1,14 @@
 """Who may use the service."""
 
+import hashlib
 import hmac
 import logging
 import secrets
 import tempfile
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from enum import IntEnum
+from functools import cached_property
 from pathlib import Path
 
 from kernelwright.core.errors import quoted
@@ -31,36 +34,60 @@ def _own_key(path: Path) -> str:
     return key
 
 
-def _is_among(offered: bytes, keys: tuple[bytes, ...]) -> bool:
-    return any(hmac.compare_digest(offered, key) for key in keys)
+class Right(IntEnum):
+    """Each includes those before it."""
+
+    PREDICT = 1
+    READ = 2
+    WRITE = 3
+
+
+_MAY_ONLY = {
+    Right.PREDICT: f"predict, for rows that it sends. Use one of {variable('read_keys')} or {variable('api_keys')}",
+    Right.READ: f"read, predict and score. Use one of {variable('api_keys')}",
+}
+
+
+@dataclass(frozen=True)
+class Key:
+    secret: bytes = field(repr=False)
+    right: Right
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Names the key in the log."""
+        return hashlib.sha256(self.secret).hexdigest()[:8]
+
+    def require(self, right: Right) -> None:
+        if self.right < right:
+            raise Forbidden(f"This key may only {_MAY_ONLY[self.right]}.")
 
 
 @dataclass(frozen=True)
 class Access:
-    keys: tuple[bytes, ...]
-    read_keys: tuple[bytes, ...]
+    keys: tuple[Key, ...]
+    """Those with the most rights come first."""
     hosts: frozenset[str] | None
     """The names, beside loopback's, that a server without keys answers to. None is any."""
 
     @classmethod
     def of(cls, settings: Settings) -> "Access":
-        keys, exposed = settings.api_keys, not is_loopback(settings.host)
-        if not keys and (settings.read_keys or (exposed and not settings.allow_anonymous)):
-            keys = (_own_key(settings.data_dir / "api-key"),)
+        full, exposed = settings.api_keys, not is_loopback(settings.host)
+        if not full and (settings.read_keys or settings.predict_keys or (exposed and not settings.allow_anonymous)):
+            full = (_own_key(settings.data_dir / "api-key"),)
+        given = {Right.WRITE: full, Right.READ: settings.read_keys, Right.PREDICT: settings.predict_keys}
+        keys = tuple(Key(secret.encode(), right) for right in given for secret in given[right])
         hosts = frozenset(host.lower() for host in settings.allowed_hosts)
-        encoded = [tuple(key.encode() for key in some) for some in (keys, settings.read_keys)]
-        return cls(encoded[0], encoded[1], None if exposed and not hosts else hosts)
+        return cls(keys, None if exposed and not hosts else hosts)
 
-    def check_key(self, authorization: bytes, writes: bool) -> None:
+    def identify(self, authorization: bytes) -> Key:
         scheme, _, offered = authorization.partition(b" ")
         if scheme.lower() != b"bearer":
             raise Unauthorised("This server needs a key: send the header `Authorization: Bearer KEY`.")
-        if _is_among(offered.strip(), self.keys):
-            return
-        if not _is_among(offered.strip(), self.read_keys):
-            raise Unauthorised("The key is not one of this server's.")
-        if writes:
-            raise Forbidden(f"This key may only read, predict and score. Use one of {variable('api_keys')}.")
+        for key in self.keys:
+            if hmac.compare_digest(offered.strip(), key.secret):
+                return key
+        raise Unauthorised("The key is not one of this server's.")
 
     def check_site(self, host: str, origin: str | None) -> None:
         """With no key to stop it, any web page could drive the server: directly, or by pointing its own name here."""

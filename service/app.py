@@ -23,9 +23,11 @@ from kernelwright.service.api import datasets, fits, inference, models, page, pl
 from kernelwright.service.api.documentation import openapi
 from kernelwright.service.api.guard import Guard
 from kernelwright.service.api.observer import Observer
+from kernelwright.service.api.prefix import PrefixedLocations
 from kernelwright.service.api.problems import answer_error
 from kernelwright.service.api.requests import refuse_unknown_query
 from kernelwright.service.api.shortcut import Shortcut
+from kernelwright.service.health import Health
 from kernelwright.service.jobs.runner import Runner
 from kernelwright.service.jobs.waiting import Waiting
 from kernelwright.service.logs import RequestLog
@@ -61,14 +63,16 @@ async def _running(settings: Settings, epoch: c_int64, _: FastAPI) -> AsyncItera
         stack.enter_context(serial_blas)
         pool = stack.enter_context(closing(Pool(settings)))
         serving = Serving(store.models, settings.model_cache // settings.workers, epoch)
-        stack.callback(asyncio.create_task(serving.follow_catalogue()).cancel)
         waiting = Waiting(store.fits)
         runner = Runner(store, settings, on_end=waiting.notify)
         stack.push_async_callback(asyncio.to_thread, runner.stop)
         await asyncio.to_thread(runner.start)
+        health = Health(store, serving, runner)
+        for loop in serving.follow_catalogue, health.watch_catalogue, health.watch_storage:
+            stack.callback(asyncio.create_task(loop()).cancel)
         _end_waits_on_stop(waiting)
         gc.freeze()  # A full collection would walk every module, and hold up all requests meanwhile.
-        yield {"service": Service(settings, access, store, serving, pool, runner, waiting)}
+        yield {"service": Service(settings, access, store, serving, pool, runner, waiting, health)}
 
 
 def create_app(settings: Settings, epoch: c_int64 | None = None) -> FastAPI:
@@ -99,6 +103,8 @@ def create_app(settings: Settings, epoch: c_int64 | None = None) -> FastAPI:
     routes = [route for route in predictions.router.routes + inference.router.routes if isinstance(route, APIRoute)]
     if not traced:  # It is FastAPI's dispatch that names a span.
         app.add_middleware(Shortcut, routes=[route for route in routes if route.methods == {"POST"}])
+    if settings.root_path:
+        app.add_middleware(PrefixedLocations, root_path=settings.root_path)
     app.add_middleware(Guard)
     app.add_middleware(Observer, log=RequestLog(settings), traced=traced)  # The outermost.
     app.openapi = cache(partial(openapi, app, [inference.InferenceRequest]))  # type: ignore[method-assign]

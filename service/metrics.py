@@ -1,7 +1,7 @@
 """Prometheus metrics. No label holds a client's text, so the number of series is bounded."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache
 
@@ -36,6 +36,7 @@ def fit_ended(state: str, seconds: float) -> None:
 @dataclass(frozen=True)
 class _Scrape(Collector):
     fits: Mapping[str, int] | None
+    causes: Iterable[tuple[str, bool]]
 
     def collect(self) -> Iterator[Metric]:
         several = "PROMETHEUS_MULTIPROC_DIR" in os.environ
@@ -45,8 +46,12 @@ class _Scrape(Collector):
         for state, count in (self.fits or {}).items():
             unfinished.add_metric([state], count)
         yield unfinished
+        degraded = GaugeMetricFamily("kernelwright_degraded", "Whether this ails the server.", labels=["cause"])
+        for cause, present in self.causes:
+            degraded.add_metric([cause], present)
+        yield degraded
 
 
-def exposition(fits: Mapping[str, int] | None) -> bytes:
+def exposition(fits: Mapping[str, int] | None, causes: Iterable[tuple[str, bool]]) -> bytes:
     """The sums over all of this server's processes. `fits` counts each state, and is None if the catalogue is away."""
-    return generate_latest(_Scrape(fits))
+    return generate_latest(_Scrape(fits, causes))

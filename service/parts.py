@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from kernelwright.service.access import Access
+from kernelwright.service.health import Health
 from kernelwright.service.jobs.runner import Runner
 from kernelwright.service.jobs.waiting import Waiting
 from kernelwright.service.pool import Pool
@@ -20,3 +21,4 @@ class Service:
     pool: Pool
     runner: Runner
     waiting: Waiting
+    health: Health

@@ -19,8 +19,6 @@ from kernelwright.service.logs import start_logging
 from kernelwright.service.settings import Settings
 from kernelwright.service.store.store import open_store
 
-SECONDS_TO_DRAIN = 20
-
 
 def _stop_with(parent: multiprocessing.process.BaseProcess) -> None:
     parent.join()
@@ -45,6 +43,7 @@ def _config(settings: Settings, epoch: c_int64) -> uvicorn.Config:
         factory=True,
         host=settings.host,
         port=settings.port,
+        root_path=settings.root_path or "",
         workers=settings.workers,
         lifespan="on",
         ws="none",
@@ -53,7 +52,7 @@ def _config(settings: Settings, epoch: c_int64) -> uvicorn.Config:
         server_header=False,
         proxy_headers=False,
         timeout_keep_alive=75,
-        timeout_graceful_shutdown=SECONDS_TO_DRAIN,
+        timeout_graceful_shutdown=settings.drain_time,
         timeout_worker_healthcheck=60,
     )
 

@@ -1,11 +1,12 @@
 """Every setting, stated once. Each is a `KERNELWRIGHT_*` variable and, but for the secrets, a flag."""
 
+import re
 import sys
 from ipaddress import ip_address
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import BeforeValidator, ByteSize, Field, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import AfterValidator, BeforeValidator, ByteSize, Field, NonNegativeInt, PositiveFloat, PositiveInt
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from kernelwright.core.errors import BudgetError
@@ -19,6 +20,12 @@ def _split(value: object) -> object:
 
 
 CommaSeparated = Annotated[tuple[str, ...], NoDecode, BeforeValidator(_split)]
+
+
+def _path_prefix(path: str) -> str:
+    if not re.fullmatch(r"(/[\w.~-]+)*/?", path, re.ASCII):
+        raise ValueError("write a path such as /models, of letters, digits, '.', '_', '~' and '-'")
+    return path.removesuffix("/")
 
 
 def is_loopback(host: str) -> bool:
@@ -42,6 +49,10 @@ class Settings(BaseSettings):
     """The address to listen on. Any but loopback needs a key."""
     port: int = Field(8000, ge=0, le=65535)
     """The port to listen on."""
+    root_path: Annotated[str, AfterValidator(_path_prefix)] | None = None
+    """The path, such as `/models`, that a proxy serves this under and strips from each request."""
+    drain_time: PositiveInt = 20
+    """The seconds that a stopping server gives the requests in hand."""
     data_dir: Path = Path("kernelwright-data")
     """The folder of the catalogue, the models and the datasets."""
     database_url: str | None = Field(None, repr=False, pattern=r"^postgres(ql)?(\+psycopg)?://")
@@ -55,6 +66,8 @@ class Settings(BaseSettings):
     """Bearer keys, separated by commas."""
     read_keys: CommaSeparated = Field((), repr=False)
     """Bearer keys that may only read, predict and score."""
+    predict_keys: CommaSeparated = Field((), repr=False)
+    """Bearer keys that may only predict, for rows that they send."""
     allow_anonymous: bool = False
     """Serve beyond loopback without a key."""
     allowed_hosts: CommaSeparated = ()

@@ -17,7 +17,7 @@ from kernelwright.service.api.documentation import NamePath, VersionPath, docume
 from kernelwright.service.api.predictions import INLINE_BYTES, Question, is_quick, predicted, wanted_interval
 from kernelwright.service.api.replies import ENCODER
 from kernelwright.service.api.requests import Parts, header, read_body, service_of
-from kernelwright.service.api.tensors import InputTensor, input_table, output_tensor
+from kernelwright.service.api.tensors import InputTensor, input_table, output_tensor, raw_tensor
 from kernelwright.service.errors import Malformed, Unavailable
 from kernelwright.service.parts import Service
 from kernelwright.service.serving import Loaded
@@ -174,6 +174,11 @@ async def version_ready(name: NamePath, version: VersionPath, service: Parts) ->
 def _parsed(service: Service, loaded: Loaded, body: bytes, length: str) -> tuple[InferenceRequest, Question]:
     if not (length.isdecimal() and len(length) < 20 and (end := int(length)) <= len(body)):
         raise Malformed(f"{_JSON_LENGTH} must be the length of the JSON at the start of the body, in bytes.")
+    if body and not end:
+        asked = InferenceRequest(
+            [raw_tensor(len(body), len(loaded.numeric_names))], parameters=InferenceParameters(binary_data_output=True)
+        )
+        return asked, Question(input_table(asked.inputs, memoryview(body), loaded.model.features, service.settings))
     split_fields(text := body[:end], service.settings, flat_tables=True)
     try:
         asked = _REQUEST.decode(text)

@@ -1,6 +1,7 @@
 """What every request gets: an id, a problem document if it raises, a measurement and a line in the log."""
 
 import re
+from asyncio import CancelledError
 from dataclasses import dataclass
 from random import getrandbits
 from time import perf_counter
@@ -9,8 +10,10 @@ from opentelemetry import trace
 from starlette.requests import Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from kernelwright.service.api.guard import PROBES
+from kernelwright.service.api.guard import PROBES, key_of
+from kernelwright.service.api.prefix import route_path
 from kernelwright.service.api.problems import answer_error
+from kernelwright.service.errors import Unavailable
 from kernelwright.service.logs import RequestLog, request_fields
 from kernelwright.service.metrics import request_ended
 
@@ -38,10 +41,12 @@ class Observer:
 
     def _record(self, scope: Scope, status: int, seconds: float, ids: dict[str, str]) -> None:
         """Neither the query, the headers nor the body is logged: they may hold keys or data."""
-        method, path = scope["method"], scope["path"]
+        method, path = scope["method"], route_path(scope)
         request_ended(method, scope["route"].path if "route" in scope else "other", status, seconds)
         if status >= 400 or path not in _POLLED:
             fields = {"method": method, "path": path[:200], "status": status, "ms": round(seconds * 1e3, 2), **ids}
+            if key := key_of(scope):
+                fields["key"] = key.fingerprint
             self.log.add(status >= 500, fields)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -59,10 +64,11 @@ class Observer:
         token = request_fields.set(ids)
         try:
             await self.app(scope, receive, labelled_send)
-        except Exception as error:
+        except (Exception, CancelledError) as error:  # The server cancels what outlasts its time to drain.
             if status:
                 raise
-            response = await answer_error(Request(scope), error)
+            cause = error if isinstance(error, Exception) else Unavailable("The server is stopping. Try again.")
+            response = await answer_error(Request(scope), cause)
             await response(scope, receive, labelled_send)
         finally:
             self._record(scope, status or 500, perf_counter() - started, ids)

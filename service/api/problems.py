@@ -13,6 +13,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
 
 from kernelwright.core.errors import quoted
+from kernelwright.service.api.prefix import route_path
 from kernelwright.service.api.validation import FieldError, InvalidFields, parameter_errors
 from kernelwright.service.errors import INTERNAL, Failure, failure_of
 
@@ -96,7 +97,7 @@ def problem_responses(*statuses: int) -> dict[int | str, dict[str, Any]]:
 
 def _allowed(request: Request) -> str:
     """Starlette names the methods of only the first route that has the path."""
-    path = request.scope["path"]
+    path = route_path(request.scope)
     routes = [route for route in iter_route_contexts(request.app.routes) if route.path_regex.match(path)]
     methods = {method for route in routes for method in route.methods or ["GET"]}
     return ", ".join(sorted(methods | {"HEAD"} if "GET" in methods else methods))
@@ -104,10 +105,10 @@ def _allowed(request: Request) -> str:
 
 def _failure(request: Request, error: Exception) -> Failure:
     if isinstance(error, HTTPException):
-        path = quoted(request.scope["path"])
+        path = quoted(route_path(request.scope))
         if error.status_code == 405:
             return Failure("method_not_allowed", f"{path} takes {_allowed(request)}, not {request.method}.")
-        hint = " Leave out the last slash." if request.scope["path"].endswith("/") else ""
+        hint = " Leave out the last slash." if route_path(request.scope).endswith("/") else ""
         return Failure("not_found", f"There is no route {path}.{hint} /docs lists the routes.")
     if isinstance(error, ClientDisconnect):
         return Failure("malformed", "The connection closed before the body was complete.")
@@ -123,7 +124,7 @@ async def answer_error(request: Request, error: Exception) -> Response:
         error = InvalidFields(parameter_errors(error.errors()))
     failure = _failure(request, error)
     headers = {"Allow": _allowed(request)} if failure.code == "method_not_allowed" else None
-    if request.scope["path"].split("/")[1:2] != ["v2"]:
+    if route_path(request.scope).split("/")[1:2] != ["v2"]:
         return problem(failure, error.errors if isinstance(error, InvalidFields) else None, headers=headers)
     # The Open Inference Protocol has its own form of error, and 400 for any bad request.
     status = STATUSES.get(failure.code, 500)

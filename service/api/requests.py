@@ -23,7 +23,7 @@ from kernelwright.service.api.validation import InvalidFields, body_errors, para
 from kernelwright.service.errors import BodyTooLarge, Malformed, TimedOut
 from kernelwright.service.parts import Service
 from kernelwright.service.settings import MIB, Settings, variable
-from kernelwright.service.store.retries import Retry
+from kernelwright.service.store.retries import Retry, unquoted
 from kernelwright.service.tables.json_tables import opening
 from kernelwright.service.tables.json_text import FIELDS, looks_like_json, split_fields
 
@@ -70,7 +70,7 @@ def retry_of(key: str | None, content: bytes, options: Mapping[str, str] | None 
         return None
     digest = sha256(msgspec.json.encode(options, order="sorted"))
     digest.update(content)
-    return Retry(key, digest.hexdigest())
+    return Retry(unquoted(key), digest.hexdigest())
 
 
 def header(request: Request, name: bytes) -> str | None:

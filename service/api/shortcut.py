@@ -7,6 +7,8 @@ from fastapi.routing import APIRoute
 from starlette.requests import Request
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from kernelwright.service.api.prefix import route_path
+
 
 @dataclass(frozen=True)
 class Shortcut:
@@ -16,8 +18,9 @@ class Shortcut:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope.get("method") == "POST":
+            path = route_path(scope)
             for route in self.routes:
-                if found := route.path_regex.match(scope["path"]):
+                if found := route.path_regex.match(path):
                     scope["route"] = route
                     response = await route.endpoint(request=Request(scope, receive), **found.groupdict())
                     await response(scope, receive, send)

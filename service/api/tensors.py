@@ -143,6 +143,18 @@ def input_table(
     return table
 
 
+def raw_tensor(size: int, width: int) -> InputTensor:
+    """Triton's raw request has no JSON: its body is the model's one input. `width` is 0 where there is no such one."""
+    if not width:
+        raise InputError("A raw binary request needs a model whose features are all numbers. Send a tensor for each.")
+    rows, rest = divmod(size, row := width * _NUMERIC["FP64"].itemsize)
+    if rest:
+        raise InputError(
+            f"A raw binary request holds rows of {width} FP64, of {row} bytes each. This one has {size:,}."
+        )
+    return InputTensor("X", [rows, width], "FP64", InputParameters(size))
+
+
 def output_tensor(name: str, values: NDArray[Any], binary: bool) -> tuple[dict[str, object], bytes]:
     """Its entry in the reply's JSON, and its bytes after that."""
     entry = {"name": name, "datatype": "BOOL" if values.dtype == bool else "FP64", "shape": [len(values)]}

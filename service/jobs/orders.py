@@ -2,9 +2,11 @@
 
 from dataclasses import dataclass
 
+from pydantic import ByteSize
+
 from kernelwright.core.runtime import Runtime
 from kernelwright.service.errors import Failure
-from kernelwright.service.settings import MIB, Settings
+from kernelwright.service.settings import MIB, Settings, variable
 from kernelwright.service.store.job import Job, Product
 
 
@@ -22,6 +24,12 @@ Message = float | Outcome
 """A number is the share done. A worker says 0 when it is warm."""
 
 _INTERPRETER = 128 * MIB
+LESS_WORK = "Use fewer rows, features or candidates, or set `max_rank`."
+
+
+def out_of_memory(settings: Settings) -> Failure:
+    limit = f"{ByteSize(settings.fit_memory).human_readable()} ({variable('fit_memory')})"
+    return Failure("memory_limit", f"The fit was stopped at the memory limit of {limit}. {LESS_WORK}")
 
 
 def fit_runtime(settings: Settings) -> Runtime:

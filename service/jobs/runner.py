@@ -4,6 +4,7 @@ import logging
 import math
 import threading
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -24,6 +25,9 @@ _LOOK_EVERY = 0.25
 _PAUSE = 1.0
 """Seconds to wait after a fault."""
 _TIDY_EVERY = 60.0
+_FAULTS_IN_A_ROW = 3
+"""Fewer may be chance."""
+_OWN_FAULTS = ("internal", "worker_died")
 
 
 class Runner:
@@ -35,6 +39,12 @@ class Runner:
         self._supervision = Supervision(store.queue, settings, self._presence, self._stopping)
         self._calls = threading.Semaphore(0)
         self._threads: list[threading.Thread] = []
+        self._faults: Counter[object] = Counter()
+        """Those in a row: of each thread's turns, and under "fits" of fits that the service itself let down."""
+
+    @property
+    def failing(self) -> bool:
+        return max(self._faults.copy().values(), default=0) >= _FAULTS_IN_A_ROW
 
     def start(self) -> None:
         """Returns when the workers are warm. Server processes on one data folder share `fit_workers` between them."""
@@ -71,6 +81,7 @@ class Runner:
         """No fault ends a thread. A fit that one leaves running is taken up again when its lease runs out."""
         try:
             yield
+            self._faults[threading.get_ident()] = 0
             return
         except Unavailable as error:
             log.warning("%s", error)
@@ -78,6 +89,7 @@ class Runner:
             log.warning("A worker process died as it started (%s).", death)
         except Exception:
             log.exception("The runner of fits met a fault")
+        self._faults[threading.get_ident()] += 1
         self._stopping.wait(_PAUSE)
 
     def _repeat(self, chore: Callable[[], None], every: float) -> None:
@@ -118,8 +130,16 @@ class Runner:
 
     def _run(self, claim: Claim, worker: WorkerProcess) -> None:
         started = time.monotonic()
-        outcome = self._supervision.run(claim, worker)
-        self._record(claim, outcome)
+        try:
+            outcome = self._supervision.run(claim, worker)
+            self._record(claim, outcome)
+        except Exception:
+            self._faults["fits"] += 1
+            raise
+        if isinstance(outcome, Failure) and outcome.code in _OWN_FAULTS:
+            self._faults["fits"] += 1
+        elif outcome is not None:
+            self._faults["fits"] = 0
         self._on_end(claim.id)
         state = "stopped" if outcome is None else "failed" if isinstance(outcome, Failure) else "succeeded"
         metrics.fit_ended(state, seconds := time.monotonic() - started)

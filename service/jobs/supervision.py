@@ -5,10 +5,8 @@ import time
 from contextlib import suppress
 from dataclasses import dataclass
 
-from pydantic import ByteSize
-
 from kernelwright.service.errors import Failure, Unavailable
-from kernelwright.service.jobs.orders import Order, Outcome
+from kernelwright.service.jobs.orders import LESS_WORK, Order, Outcome, out_of_memory
 from kernelwright.service.jobs.presence import Presence
 from kernelwright.service.jobs.process import WorkerDied, WorkerProcess
 from kernelwright.service.settings import Settings, variable
@@ -19,7 +17,6 @@ _WATCH_EVERY = 0.05
 """Seconds between looks at a running fit's memory and time."""
 _RENEW_EVERY = 0.2
 """Seconds between writes of its progress, which also find out about a cancel."""
-_LESS_WORK = "Use fewer rows, features or candidates, or set `max_rank`."
 
 
 @dataclass(frozen=True)
@@ -67,8 +64,7 @@ class Supervision:
     def _past_limits(self, seconds: float, memory: int) -> Failure | None:
         if seconds > self.settings.fit_time_limit:
             limit = f"{self.settings.fit_time_limit:g} s ({variable('fit_time_limit')})"
-            return Failure("time_limit", f"The fit was stopped at the time limit of {limit}. {_LESS_WORK}")
+            return Failure("time_limit", f"The fit was stopped at the time limit of {limit}. {LESS_WORK}")
         if memory > self.settings.fit_memory:
-            limit = f"{ByteSize(self.settings.fit_memory).human_readable()} ({variable('fit_memory')})"
-            return Failure("memory_limit", f"The fit was stopped at the memory limit of {limit}. {_LESS_WORK}")
+            return out_of_memory(self.settings)
         return None

@@ -3,6 +3,7 @@
 import fcntl
 import logging
 import os
+import resource
 import signal
 import sys
 import time
@@ -13,6 +14,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 
 import numpy as np
+import psutil
 from pydantic import TypeAdapter
 
 from kernelwright.core.errors import InputError
@@ -20,11 +22,11 @@ from kernelwright.core.fitting import fit
 from kernelwright.core.report import CvReport, FitReport
 from kernelwright.core.runtime import Cluster, Result, serial_blas, using
 from kernelwright.core.spec import FitSpec, KernelRidge, NadarayaWatson
-from kernelwright.service.errors import Failure, ServiceError, Unavailable, failure_of
-from kernelwright.service.jobs.orders import Order, Outcome, fit_runtime
+from kernelwright.service.errors import ServiceError, Unavailable, failure_of
+from kernelwright.service.jobs.orders import Order, Outcome, fit_runtime, out_of_memory
 from kernelwright.service.logs import start_logging
 from kernelwright.service.row_numbers import naming_rows
-from kernelwright.service.settings import Settings, variable
+from kernelwright.service.settings import MIB, Settings, variable
 from kernelwright.service.store.backends import open_storage
 from kernelwright.service.store.blobs import Blobs
 from kernelwright.service.store.job import Product
@@ -35,6 +37,8 @@ log = logging.getLogger("kernelwright.worker")
 
 _REPORT, _CV = TypeAdapter(FitReport), TypeAdapter(CvReport)
 _PROGRESS_EVERY = 0.1
+_UNTOUCHED_BY_A_THREAD = 80 * MIB
+"""Its stacks and a buffer in each of numpy's and scipy's BLAS, which the cap counts though they are hardly used."""
 
 
 def _throttled(send: Callable[[float], None]) -> Callable[[float], None]:
@@ -85,13 +89,13 @@ def _produce(order: Order, blobs: Blobs) -> Product:
     )
 
 
-def _attempt(order: Order, blobs: Blobs) -> Outcome:
+def _attempt(order: Order, blobs: Blobs, settings: Settings) -> Outcome:
     try:
         return _produce(order, blobs)
     except (InputError, ServiceError) as error:
         return failure_of(error)
     except MemoryError:
-        return Failure("memory_limit", "The fit asked for more memory than there is. Use fewer rows, or `max_rank`.")
+        return out_of_memory(settings)
     except Exception as error:
         log.exception("A fit met a fault")
         return failure_of(error)
@@ -125,9 +129,20 @@ def _cluster(settings: Settings) -> AbstractContextManager[Cluster | None]:
 
 def _give_way() -> None:
     """Predictions come first: for the cores, and when the system must end a process for lack of memory."""
-    os.nice(10)
+    niceness = os.getpriority(os.PRIO_PROCESS, 0) + 10
+    for thread in psutil.Process().threads():  # On Linux each has its own, which the threads that it starts inherit.
+        with suppress(ProcessLookupError):
+            os.setpriority(os.PRIO_PROCESS, thread.id, niceness)
     with suppress(OSError):
         Path("/proc/self/oom_score_adj").write_text("1000")
+
+
+def _cap_memory(settings: Settings) -> None:
+    """The server looks at a fit's memory only now and then. Past this cap an allocation fails, in time to keep the
+    out-of-memory killer away: under Kubernetes on cgroup v2 that ends the whole container, whatever its scores."""
+    cap = psutil.Process().memory_info().data + settings.fit_memory + settings.cores * _UNTOUCHED_BY_A_THREAD
+    _, hard = resource.getrlimit(resource.RLIMIT_DATA)
+    resource.setrlimit(resource.RLIMIT_DATA, (cap if hard == resource.RLIM_INFINITY else min(cap, hard), hard))
 
 
 def _serve(parent: Connection) -> None:
@@ -137,6 +152,7 @@ def _serve(parent: Connection) -> None:
     with _cluster(settings):
         _warm_up()
     _give_way()
+    _cap_memory(settings)
     parent.send(0.0)
     while True:
         if isinstance(order := parent.recv(), Order):  # Else it is a share for a fit that has ended.
@@ -145,7 +161,7 @@ def _serve(parent: Connection) -> None:
                 _cluster(settings) as cluster,
                 using(replace(fit_runtime(settings), share=share, progress=progress, cluster=cluster)),
             ):
-                parent.send(_attempt(order, blobs))
+                parent.send(_attempt(order, blobs, settings))
 
 
 def main() -> None:

@@ -6,13 +6,14 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from hashlib import sha256
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from select import select
 
 import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
-from kernelwright.service.access import Access
+from kernelwright.service.access import Access, Key, Right
 from kernelwright.service.errors import Forbidden, Unauthorised
 from kernelwright.service.settings import MIB, Settings
 from tests.service.api.helpers import (
@@ -30,7 +31,7 @@ from tests.service.api.helpers import (
 )
 from tests.service.running import Server
 
-WRITE, READ = "secret-writer", "secret-reader"
+WRITE, READ, PREDICT = "secret-writer", "secret-reader", "secret-predictor"
 TRACE, PARENT = "4bf92f3577b34da6a3ce929d0e0e4736", "00f067aa0ba902b7"
 
 
@@ -55,7 +56,7 @@ def collector():
 @pytest.fixture(scope="module")
 def locked(tmp_path_factory, collector):
     env = {"OTEL_EXPORTER_OTLP_ENDPOINT": f"http://127.0.0.1:{collector.server_port}", "OTEL_BSP_SCHEDULE_DELAY": "50"}
-    keys = {"api_keys": f"other, {WRITE}", "read_keys": READ}
+    keys = {"api_keys": f"other, {WRITE}", "read_keys": READ, "predict_keys": PREDICT}
     limits = {"max_queue": 1, "max_pending": 1, "max_body": "8MiB", "memory": "64MiB", "body_timeout": 3}
     with Server(
         tmp_path_factory.mktemp("locked"), env=env, fit_workers=1, fit_memory="1GiB", **keys, **limits
@@ -102,12 +103,12 @@ def test_beyond_loopback_a_key_is_made_once_and_kept_private(tmp_path, caplog):
     settings = Settings(host="0.0.0.0", data_dir=tmp_path)
     access, file = Access.of(settings), tmp_path / "api-key"
     key = file.read_text().strip()
-    assert Access.of(settings).keys == access.keys == (key.encode(),)
+    assert Access.of(settings).keys == access.keys == (Key(key.encode(), Right.WRITE),)
     assert file.stat().st_mode & 0o777 == 0o600
     assert str(file) in caplog.text
     assert key not in caplog.text
     with pytest.raises(Unauthorised):
-        access.check_key(b"Bearer ", writes=False)
+        access.identify(b"Bearer ")
 
 
 def test_only_an_explicit_setting_opens_it(tmp_path):
@@ -117,7 +118,8 @@ def test_only_an_explicit_setting_opens_it(tmp_path):
     with pytest.raises(Forbidden):
         anonymous.check_site("models.example", "https://page.example")
     assert Access.of(Settings(host="0.0.0.0", data_dir=tmp_path, api_keys=" , ")).keys
-    assert Access.of(Settings(data_dir=tmp_path, read_keys=READ)).keys
+    for lesser in "read_keys", "predict_keys":
+        assert Access.of(Settings(data_dir=tmp_path, **{lesser: READ})).keys[0].right == Right.WRITE
 
 
 @pytest.mark.parametrize("key", [None, "wrong", WRITE[:-1]])
@@ -141,6 +143,23 @@ def test_a_read_key_changes_nothing(locked, writer):
             reads = method == "get" or path.endswith(("/predict", "/score", "/infer"))
             assert (reader.request(method, path).status_code == 403) != reads, (method, path)
         refusal(reader.put("/v1/models/kept/aliases/predict", json={"version": 1}), 403)
+
+
+def test_a_predict_key_sees_nothing_that_is_stored(locked, writer):
+    with locked.client(PREDICT) as predictor:
+        assert predict(predictor, "kept", X=[1]) == predict(writer, "kept", X=[1])
+        paths = ok(predictor.get("/openapi.json"))["paths"]
+        for path, method in [(route, verb) for route in paths for verb in paths[route]]:
+            allowed = path.startswith("/v2") or path in ("/v1/models/{ref}/predict", "/healthz", "/readyz")
+            assert (predictor.request(method, path).status_code == 403) != allowed, (method, path)
+
+
+def test_the_log_names_the_key_of_each_write_and_of_each_refused_one(locked, writer):
+    for key, status in (WRITE, 201), (READ, 403):
+        with locked.client(key) as client:
+            made = client.post("/v1/datasets", json={"data": LINE}).headers["x-request-id"]
+        [line] = eventually(lambda made=made: logged(locked, request_id=made))
+        assert (line["status"], line["key"]) == (status, sha256(key.encode()).hexdigest()[:8])
 
 
 def test_the_log_has_ids_and_no_keys_or_data(locked, writer):

@@ -128,3 +128,19 @@ def test_null_parameters_a_level_alone_and_a_last_slash(inference, client):
     [lower] = ok(client.post("/v2/models/plane/infer", json=body))["outputs"]
     assert lower["data"] == predict(client, "plane", X=[[1, 0]], interval={"level": 0.5})["lower"]
     assert ok(client.get("/v2/")) == ok(client.get("/v2"))
+
+
+def test_a_raw_binary_request_is_the_one_input_and_gets_binary_outputs(inference, client):
+    def raw(name, content):
+        return client.post(
+            f"/v2/models/{name}/infer", content=content, headers={"Inference-Header-Content-Length": "0"}
+        )
+
+    reply = raw("plane", QUERIES.tobytes())
+    found = inference.parse_response_body(
+        reply.content, header_length=int(reply.headers["inference-header-content-length"])
+    )
+    assert found.as_numpy("predictions").tolist() == predict(client, "plane", X=QUERIES.tolist())["predictions"]
+    assert found.as_numpy("extrapolated").tolist() == [False, False, True]
+    assert "16 bytes each" in ok(raw("plane", bytes(24)), 400)["error"]
+    assert "all numbers" in ok(raw("mixed", bytes(32)), 400)["error"]

@@ -176,3 +176,11 @@ def test_a_large_fit_names_the_columns_that_its_test_table_has(client):
     data = {"time": list(range(140_000)), "y": [0] * 140_000}
     reply = client.post("/v1/fits", json=fit_body(data=data, test={"tme": [1], "y": [1]}))
     assert "'time' is not among 'tme', 'y'" in refusal(reply)
+
+
+@pytest.mark.parametrize(("bare", "quoted"), [("k1", '"k1"'), ('a"b\\', r'"a\"b\\"')])
+def test_an_idempotency_key_is_the_same_in_quotes(client, bare, quoted):
+    def made(key):
+        return ok(client.post("/v1/datasets", json={"data": {"x": [1]}}, headers={"Idempotency-Key": key}), 201)["id"]
+
+    assert made(bare) == made(quoted) != made(f"{quoted}x")

@@ -1,12 +1,15 @@
 """Running fits: progress, cancelling, limits and dying workers."""
 
 import io
+import os
 
 import numpy as np
 import polars as pl
+import psutil
 import pytest
 
 from kernelwright.service.jobs.presence import Presence
+from kernelwright.service.settings import MIB, Settings
 from tests.service.cluster.programs import eventually
 from tests.service.jobs.driving import fit, frozen, gone, level, predict, quick, record, running, slow, start, workers
 from tests.service.running import Server
@@ -75,6 +78,18 @@ def test_limits_stop_a_fit_with_the_reason(tmp_path):
         assert error["code"] == "memory_limit"
         assert "KERNELWRIGHT_FIT_MEMORY" in error["detail"]
         assert fit(client, quick("m", 1))["version"] == 1
+
+
+def test_every_thread_of_a_worker_gives_way_and_its_memory_is_capped(server, client):
+    fit(client, quick("threads", 1))
+    serving = psutil.Process(server.process.pid)
+    for worker in workers(server.process):
+        eventually(lambda worker=worker: worker.rlimit(psutil.RLIMIT_DATA)[0] != psutil.RLIM_INFINITY)
+        assert {os.getpriority(os.PRIO_PROCESS, thread.id) for thread in worker.threads()} == {
+            min(serving.nice() + 10, 19)
+        }
+        room = worker.rlimit(psutil.RLIMIT_DATA)[0] - worker.memory_info().data
+        assert room == pytest.approx(Settings(fit_workers=2).fit_memory, abs=(1 + Settings().cores) * 100 * MIB)
 
 
 def test_presence_tells_the_living_from_the_dead(tmp_path):
