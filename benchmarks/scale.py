@@ -8,7 +8,7 @@ import numpy as np
 from benchmarks import peers, shapes
 from benchmarks.harness import Result, columns, peak_megabytes, timed
 from kernelwright.core import fitting
-from kernelwright.core.linalg.distances import Gaussian
+from kernelwright.core.kernels.stationary import Gaussian
 from kernelwright.core.linalg.tiles import TILE_PAIRS, kernel_sums
 from kernelwright.core.runtime import CORES, threaded
 from kernelwright.core.spec import FitSpec, KernelRidge
@@ -100,12 +100,14 @@ def inner_loops(_):
     x, y, *_ = shapes.sample("normal", 20_000, 4)
     pairs, exponents, matrix = len(x) ** 2, -np.linspace(0, 20, TILE_PAIRS), np.ones((3_000, 3_000))
 
+    kernel = Gaussian(bandwidth=np.ones(4), levels=(0,) * 4, origin=np.zeros(4))
+
     def exponentiate(_):
         out = np.empty(TILE_PAIRS)
         for _ in range(pairs // TILE_PAIRS // CORES):
             np.exp(exponents, out=out)
 
-    seconds = timed(lambda: kernel_sums(Gaussian(), x, x, y))[0]
+    seconds = timed(lambda: kernel_sums(kernel, x, x, y))[0]
     limit = timed(lambda: threaded(exponentiate, range(CORES)))[0]
     answer = f"{pairs / seconds:.2g} pairs/s against {pairs / limit:.2g}"
     yield Result("Gaussian kernel sums, 20,000² x 4", "`np.exp` alone, on every core", seconds, limit, answer=answer)

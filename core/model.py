@@ -9,11 +9,11 @@ from kernelwright.core.arrays import Array, Index, Mask
 from kernelwright.core.data.features import UNSEEN, Feature, Target, numbers, read_columns
 from kernelwright.core.data.table import TableLike
 from kernelwright.core.errors import InputError, listed, quoted, reading
-from kernelwright.core.estimator import Curve, RegressionCurve
+from kernelwright.core.estimator import Banded, Predictor
 from kernelwright.core.inference.intervals import Intervals
 from kernelwright.core.report import Metrics, RowCounts, Settings
 from kernelwright.core.runtime import serial_blas
-from kernelwright.core.selection.metrics import classification_metrics, regression_metrics
+from kernelwright.core.selection.metrics import classification_errors, regression_errors
 from kernelwright.core.spec import LARGEST, Interval
 from kernelwright.core.stored import stored
 
@@ -46,7 +46,7 @@ class Model:
     features: tuple[Feature, ...]
     target: Target
     estimator: Settings
-    curve: Curve
+    predictor: Predictor
     mean: float
     """Of the training target: a row with no answer is scored against it."""
     training: Sample
@@ -54,11 +54,11 @@ class Model:
 
     def seconds(self, rows: int) -> float:
         """Roughly how long a plain prediction takes on one thread."""
-        return self.curve.seconds(rows)
+        return self.predictor.seconds(rows)
 
     def interval_seconds(self) -> float:
         """Roughly how long the first interval takes. A classifier has none."""
-        return self.curve.band_seconds() if isinstance(self.curve, RegressionCurve) else np.inf
+        return self.predictor.band_seconds() if isinstance(self.predictor, Banded) else np.inf
 
     def encode(self, table: TableLike, role: str = "data") -> Array:
         columns = read_columns(table, [feature.name for feature in self.features], role)
@@ -83,8 +83,7 @@ class Model:
         answered = np.isfinite(predicted)
         if not answered.all():
             unanswered = ~answered if complete is None else ~answered & complete
-            local = self.estimator.ridge is None
-            flagged["empty_window" if local else "overflow"] = unanswered
+            flagged[self.predictor.no_answer] = unanswered
             predicted[unanswered] = np.nan
         lower = upper = by_name = None
         if interval is not None:
@@ -102,8 +101,9 @@ class Model:
     def score_rows(self, rows: Sample, counts: RowCounts) -> Metrics:
         predicted = self._predicted(rows.x)
         unanswered = ~np.isfinite(predicted)
-        measure = regression_metrics if self.target.classes is None else classification_metrics
-        return measure(rows.y, np.where(unanswered, self.mean, predicted), counts, int(unanswered.sum()))
+        measure = regression_errors if self.target.classes is None else classification_errors
+        errors = measure(rows.y, np.where(unanswered, self.mean, predicted))
+        return Metrics(**vars(errors), rows=counts, unanswered=int(unanswered.sum()))
 
     @cached_property
     def _range(self) -> tuple[Array, Array]:
@@ -111,12 +111,12 @@ class Model:
 
     @cached_property
     def _intervals(self) -> Intervals:
-        if not isinstance(self.curve, RegressionCurve):
-            raise InputError(f"interval is for regression estimators: a {self.estimator.kind} model has none.")
-        return Intervals(self.curve)
+        if not isinstance(self.predictor, Banded):
+            raise InputError("interval is for regression estimators: this model has none.")
+        return Intervals(self.predictor)
 
     def _predicted(self, x: Array) -> Array:
-        return self.curve.predict(x) if len(x) else np.empty(0)
+        return self.predictor.predict(x) if len(x) else np.empty(0)
 
     def _input_flags(self, x: Array, outside: Mask) -> dict[str, Mask]:
         if (np.abs(x) > LARGEST).any():
@@ -139,12 +139,10 @@ class Model:
         return bounds[0], bounds[1]
 
     def _slopes(self, x: Array, answered: Mask) -> tuple[dict[str, Array], Mask]:
-        if self.estimator.kernel == "uniform":
-            raise InputError("slopes: the uniform kernel's curve jumps, so it has none. Fit with another kernel.")
         numeric = [position for position, feature in enumerate(self.features) if feature.type != "category"]
         slopes = np.full((len(numeric), len(x)), np.nan)
         if answered.any():
-            slopes[:, answered] = self.curve.slopes(x[answered]).T[numeric]
+            slopes[:, answered] = self.predictor.slopes(x[answered]).T[numeric]
         slopes[~np.isfinite(slopes)] = np.nan
         by_name = {self.features[position].name: row for position, row in zip(numeric, slopes, strict=True)}
         return by_name, answered & np.isnan(slopes).any(axis=0)

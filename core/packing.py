@@ -8,10 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 import kernelwright.core.estimators  # noqa: F401  Registers every stored class.
+from kernelwright.core.families import Binomial
 from kernelwright.core.model import Model
 from kernelwright.core.stored import STORED
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 Arrays = dict[str, NDArray[Any]]
 
 
@@ -34,6 +35,15 @@ def pack(model: Model) -> tuple[str, Arrays]:
     return json.dumps({"format": FORMAT_VERSION, "model": encoded(model)}), arrays
 
 
+def _from_format_1(tag: str, parts: dict[str, Any]) -> tuple[str, dict[str, Any]]:
+    parts = {{"space": "kernel", "curve": "predictor"}.get(name, name): part for name, part in parts.items()}
+    if tag == "space":
+        return parts.pop("name"), {name: part for name, part in parts.items() if part is not None}
+    if tag == "probability":
+        return "linked_curve", {"expansion": parts["logit"], "family": Binomial()}
+    return tag, parts
+
+
 def unpack(text: str, arrays: Arrays) -> Model:
     def decoded(value: object) -> Any:
         match value:
@@ -42,7 +52,9 @@ def unpack(text: str, arrays: Arrays) -> Model:
             case {"tuple": entries}:
                 return tuple(decoded(entry) for entry in entries)
             case {"type": tag, "fields": parts}:
-                return STORED[tag](**{name: decoded(part) for name, part in parts.items()})
+                parts = {name: decoded(part) for name, part in parts.items()}
+                tag, parts = _from_format_1(tag, parts) if document["format"] == 1 else (tag, parts)
+                return STORED[tag](**parts)
         return value
 
     document = json.loads(text)

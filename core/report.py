@@ -6,6 +6,7 @@ from typing import Literal
 from kernelwright.core.spec import Scheme
 
 Kind = Literal["nadaraya_watson", "local_polynomial", "kernel_ridge", "kernel_logistic"]
+Metric = Literal["mse", "log_loss", "deviance"]
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,9 @@ class Settings:
     bandwidth: list[float]
     """One per feature, in its own units."""
     degree: int | None = None
+    period: float | None = None
+    family: str | None = None
+    """Absent for the Gaussian and for classes."""
     gamma: float | None = None
     """Given where the Gaussian ridge kernel has one bandwidth for all features."""
     ridge: float | None = None
@@ -62,8 +66,8 @@ class Solver:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Metrics:
-    """Error on labelled rows: the first four for a regression, the next three for a classification."""
+class Errors:
+    """The first four for a regression, the next three for a classification."""
 
     mse: float | None = None
     rmse: float | None = None
@@ -74,6 +78,12 @@ class Metrics:
     accuracy: float | None = None
     auc: float | None = None
     """Absent where the rows hold one class."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Metrics(Errors):
+    """Error on labelled rows."""
+
     rows: RowCounts
     unanswered: int
     """Complete rows that the model could not answer, scored against the training mean."""
@@ -81,11 +91,12 @@ class Metrics:
 
 @dataclass(frozen=True, kw_only=True)
 class CvSummary:
-    """The chosen candidate's held-out error: `mse` for a regression, `log_loss` for a classification."""
+    """The chosen candidate's held-out error. It was chosen by `deviance` or `log_loss` if given, or else by `mse`."""
 
     scheme: Scheme
     folds: int
     mse: float | None = None
+    deviance: float | None = None
     log_loss: float | None = None
     accuracy: float | None = None
     auc: float | None = None
@@ -118,7 +129,7 @@ class CvReport:
     """Every candidate that was tried."""
 
     scheme: Scheme
-    metric: Literal["mse", "log_loss"]
+    metric: Metric
     features: list[str]
     summary: CvSummary
     chosen: int

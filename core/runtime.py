@@ -1,26 +1,26 @@
 """The machine as a computation sees it: its budget, its threads, perhaps a cluster, and someone to tell of progress."""
 
 import os
-import threading
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Protocol, TypeVar
 
 import numpy as np
-import scipy.linalg  # noqa: F401  Loads scipy's own BLAS, so that the controller finds it.
-from threadpoolctl import ThreadpoolController
+
+from kernelwright.core.blas import BlasLimit
 
 Shared = TypeVar("Shared")
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-WORTH_A_CLUSTER = 1.0
-"""Seconds of work below which sending the data costs more than it saves."""
+_THREADED_ORDER = 1_000
+"""A smaller matrix does not repay waking BLAS's threads."""
 
 
 class Cluster(Protocol):
@@ -45,16 +45,28 @@ class Runtime:
     """Seconds past which a fit is refused."""
     max_candidates: int = 100_000
     progress: Callable[[float], None] | None = None
-    """Hears the share done, which may step back. It stops the fit by raising."""
+    """Hears the share done between pieces of work. It stops the work by raising."""
     cluster: Cluster | None = None
+    cluster_seconds: float = 1.0
+    """Below this much work, sending the data to the cluster costs more than it saves."""
+    method: str | None = None
+    """A method for planners to take wherever it applies, even if another is cheaper: for comparing methods."""
 
     @property
     def free_threads(self) -> int:
         return max(1, min(self.threads, self.share())) if self.share else self.threads
 
 
+@dataclass(frozen=True)
+class _Step:
+    start: float = 0.0
+    end: float = 1.0
+    began: float = 0.0
+    seconds: float = np.inf
+
+
 _runtime = ContextVar("runtime", default=Runtime())  # noqa: B039  Frozen.
-_span = ContextVar("span", default=(0.0, 1.0))
+_step = ContextVar("step", default=_Step())  # noqa: B039
 current = _runtime.get
 
 
@@ -67,62 +79,35 @@ def using(runtime: Runtime) -> Iterator[None]:
         _runtime.reset(token)
 
 
-def progress(share: float) -> None:
-    """Say how much of the current stage is done."""
+def checkpoint() -> None:
+    """Report progress. A step of unknown length is half done after its planned seconds, and never quite ends."""
     if listener := current().progress:
-        start, width = _span.get()
-        listener(start + width * share)
+        step = _step.get()
+        elapsed = time.monotonic() - step.began
+        listener(step.start + (step.end - step.start) * elapsed / (elapsed + step.seconds))
 
 
 @contextmanager
-def stage(start: float, end: float) -> Iterator[None]:
-    """Count the work inside as this part of the current stage."""
-    outer_start, outer_width = _span.get()
-    token = _span.set((outer_start + outer_width * start, outer_width * (end - start)))
+def step(start: float, end: float, seconds: float = np.inf) -> Iterator[None]:
+    """A step of a plan: this part of the enclosing step, planned to take one thread these seconds."""
+    outer = _step.get()
+    start, end = (outer.start + (outer.end - outer.start) * share for share in (start, end))
+    token = _step.set(_Step(start, end, time.monotonic(), max(seconds, 1e-3) / 2 / current().threads))
     try:
         yield
-        progress(1.0)
     finally:
-        _span.reset(token)
+        _step.reset(token)
+    if listener := current().progress:
+        listener(end)
 
 
-def step(index: int, expected: int) -> AbstractContextManager[None]:
-    """The stage of a loop's pass, where the loop may run for longer than expected."""
-    return stage(index / (index + expected / 3), (index + 1) / (index + 1 + expected / 3))
-
-
-@cache
-def _blas() -> ThreadpoolController:
-    return ThreadpoolController().select(user_api="blas")
-
-
-class _SerialBlas:
-    """Holds BLAS to one thread while anyone is inside: its limit is process-wide, so holders are counted."""
-
-    def __init__(self) -> None:
-        self._lock, self._holders, self._limit = threading.Lock(), 0, ExitStack()
-
-    def __enter__(self) -> None:
-        with self._lock:
-            if not self._holders:
-                self._limit.enter_context(_blas().limit(limits=1))
-            self._holders += 1
-
-    def __exit__(self, *_: object) -> None:
-        with self._lock:
-            self._holders -= 1
-            if not self._holders:
-                self._limit.close()
-
-
-serial_blas = _SerialBlas()
+serial_blas = BlasLimit(1)
 """A whole fit runs inside this, since waking BLAS threads costs more than small matrices do."""
 
 
-def parallel_blas() -> AbstractContextManager[object]:
-    """Lend BLAS the runtime's threads, for one large dense operation. Do not call `threaded` inside."""
-    threads = current().free_threads
-    return _blas().limit(limits=threads) if threads > 1 else nullcontext()
+def blas_for(order: int) -> AbstractContextManager[object]:
+    """Lend BLAS the runtime's threads, for one dense operation that is large enough. Do not call `threaded` inside."""
+    return BlasLimit(current().free_threads) if order >= _THREADED_ORDER else nullcontext()
 
 
 @cache
@@ -149,6 +134,7 @@ def _touch_blas_buffers(threads: int) -> None:
 def threaded(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
     """`function(item)` for each item, on the runtime's threads. The caller works too: a busy pool is no stall."""
     runtime = current()
+    checkpoint()
     if len(items) == 1:
         return [function(items[0])]
     alone = replace(runtime, threads=1, share=None, progress=None, cluster=None)
@@ -162,10 +148,10 @@ def threaded(function: Callable[[Item], Result], items: Sequence[Item]) -> list[
                     position = waiting.pop()
                 except IndexError:  # Another thread took the last one.
                     return
-                with using(alone):
+                with using(alone), serial_blas:
                     results[position] = function(items[position])
                 if reports:
-                    progress(len(results) / len(items))
+                    checkpoint()
         finally:
             waiting.clear()
 
@@ -186,10 +172,10 @@ def spread(
 ) -> list[Result]:
     """Like `threaded`, but on the cluster when there is one and the job that uses `shared` takes enough `seconds`."""
     runtime = current()
-    if runtime.cluster is None or seconds < WORTH_A_CLUSTER or len(items) == 1:
+    if runtime.cluster is None or seconds < runtime.cluster_seconds or len(items) == 1:
         return threaded(lambda item: function(shared, item), items)
     results = []
     for result in runtime.cluster(function, shared, items):
         results.append(result)
-        progress(len(results) / len(items))
+        checkpoint()
     return results

@@ -8,13 +8,14 @@ from typing import Literal
 from kernelwright.core.errors import InputError
 
 SmoothingKernel = Literal["gaussian", "epanechnikov", "tricube", "biweight", "triangular", "uniform"]
-RidgeKernel = Literal["gaussian", "matern12", "matern32", "matern52", "laplacian", "linear", "polynomial"]
+RidgeKernel = Literal["gaussian", "matern12", "matern32", "matern52", "laplacian", "periodic", "linear", "polynomial"]
+FamilyName = Literal["gaussian", "poisson"]
 Scheme = Literal["loo", "kfold", "blocked", "group", "forward", "holdout"]
 
 SMALLEST, LARGEST = 1e-100, 1e100
 """Settings and data stay within these, so that their squares and ratios fit a float."""
-MAX_STEPS = 1_000_000
-MAX_REPEATS = 100
+MAX_STEPS, MAX_REPEATS = 1_000_000, 100
+"""Far above what a study needs."""
 
 
 @dataclass(frozen=True)
@@ -138,6 +139,8 @@ class Penalised:
     """The positive-definite kernel."""
     degree: int | Grid | None = None
     """The polynomial kernel's degree, 1 to 10; 2 by default."""
+    period: float | Grid | Range | None = None
+    """The periodic kernel's period, in its features' units."""
     bandwidth: Bandwidth | None = None
     """In each feature's own units; `auto` by default. A number serves all features; a list or an object, one each."""
     gamma: Tunable | None = None
@@ -156,6 +159,7 @@ class Penalised:
         _require("kernel", self.kernel)
         _require("degree", self.degree, 1, 10, whole=True)
         _require("bandwidth", self.bandwidth)
+        _require("period", self.period)
         _require("gamma", self.gamma)
         _require("ridge", self.ridge, low=0)
         _require("ridge_per_row", self.ridge_per_row, low=0)
@@ -166,8 +170,6 @@ class Penalised:
             raise InputError("ridge and ridge_per_row say the same thing: give one of them.")
         if self.gamma is not None and set(kernels(self)) != {"gaussian"}:
             raise InputError("gamma belongs to the gaussian kernel: give bandwidth for the others.")
-        if self.degree is not None and "polynomial" not in kernels(self):
-            raise InputError("degree belongs to the polynomial kernel: choose that kernel, or leave degree out.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -228,6 +230,8 @@ class FitSpec:
     """A column that multiplies each row's loss."""
     estimator: Estimator | None = None
     """By default the kinds are compared and the best is kept."""
+    family: FamilyName | None = None
+    """How the target scatters about its mean."""
     cv: CrossValidation | None = None
     """Runs when something is to be chosen, or when it is given."""
 

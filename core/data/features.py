@@ -25,12 +25,13 @@ _EPOCH, _DAY = np.datetime64(0, "us"), np.timedelta64(1, "D")
 _HOLDS = {"number": "numbers", "date": "dates", "category": "text"}
 
 
+def matching_names(table: TableLike, name: str) -> list[str]:
+    """The exact name, or else those that differ in letter case or outer spaces."""
+    return [name] if name in table else [each for each in table if each.strip().casefold() == name.strip().casefold()]
+
+
 def find_name(table: TableLike, name: str, role: str) -> str:
-    """The table's name for a column: the exact one, or the only one that differs in letter case or outer spaces."""
-    if name in table:
-        return name
-    alike = [other for other in table if other.strip().casefold() == name.strip().casefold()]
-    if len(alike) != 1:
+    if len(alike := matching_names(table, name)) != 1:
         raise unknown_name(f"{role}: the column", name, table)
     return alike[0]
 

@@ -8,8 +8,9 @@ import numpy as np
 from kernelwright.core.arrays import Array, Index, Mask
 
 SCALE_ROWS = 20_000
-_FENCE, _SWELLING = 20, 3
-"""Values so many interquartile ranges out, such as −9999 for "unknown", set no scale if they swell it so many times."""
+"""Enough to know a scale within a percent."""
+_FENCE, _INFLATION = 20, 3
+"""Values so many interquartile ranges out, such as −9999, set no scale if they inflate it so many times."""
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,7 @@ class Rows:
 
     @cached_property
     def scales(self) -> Array:
-        """Each feature's standard deviation, held down where outliers swell it; 1 for a constant one.
+        """Each feature's standard deviation, held down where outliers inflate it; 1 for a constant one.
 
         It follows a feature's units and ignores its origin, so a search in these units is the same in any.
         """
@@ -71,7 +72,7 @@ class Rows:
         inside = (columns >= first - fence) & (columns <= third + fence)
         for feature in np.flatnonzero((fence > 0) & ~inside.all(axis=0)):
             bulk = (columns[inside[:, feature], feature] - first[feature]).std()
-            if 0 < _SWELLING * bulk < deviation[feature]:
+            if 0 < _INFLATION * bulk < deviation[feature]:
                 scales[feature] = min(scales[feature], bulk)
         scales = np.where(scales > 0, scales, self.high - self.low)
         return np.where((scales > 0) & (np.array(self.levels) == 0), scales, 1.0)

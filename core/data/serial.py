@@ -6,7 +6,7 @@ from kernelwright.core.arrays import Array
 from kernelwright.core.data.features import Feature
 from kernelwright.core.data.rows import Rows
 from kernelwright.core.errors import quoted
-from kernelwright.core.estimator import Curve
+from kernelwright.core.estimator import Predictor
 from kernelwright.core.report import Notice
 
 _FEWEST_ROWS = 40
@@ -14,7 +14,7 @@ _SERIES_ROWS = 4_000
 _RESIDUAL_ROWS = 200
 
 
-def serial_correlation(rows: Rows, features: tuple[Feature, ...], curve: Curve) -> list[Notice]:
+def serial_correlation(rows: Rows, features: tuple[Feature, ...], curve: Predictor) -> list[Notice]:
     """Time is a feature that the rows are sorted by, or a date, or the only feature, or else the order of the rows."""
     if len(rows) < _FEWEST_ROWS or _is_sorted(rows.y):
         return []

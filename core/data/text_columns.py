@@ -11,10 +11,13 @@ from kernelwright.core.errors import CellError, InputError, quoted
 from kernelwright.core.report import Notice
 
 MAX_LEVELS = 1_000
+"""A column with more is free text or an id."""
 FEW_LEVELS = 12
 """Up to this many values, "1", "2", "3+" may well be categories."""
 MANY_LEVELS = 50
+"""More may be a mistake, and get a notice."""
 _EXAMINED = 10_000
+"""Enough labels to know what most of them look like."""
 _LOOKS: dict[str, Callable[[str], object]] = {
     "numbers": is_number,
     "dates": re.compile(r"\s*\d{4}-\d\d-\d\d|\s*\d{1,4}([-/.])\d{1,2}\1\d{2,4}\b").match,

@@ -22,6 +22,7 @@ from kernelwright.core.report import Notice, RowCounts
 from kernelwright.core.spec import FitSpec, KernelLogistic
 
 _MANY_DROPPED = 0.1
+"""Losing a larger share may bias the fit."""
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ import numpy as np
 from kernelwright.core.arrays import Array, Index
 
 _BINS = 128
+"""Several to the narrowest width."""
 _WIDTHS = np.array([0.3, 0.2, 0.13, 0.09, 0.06, 0.04, 0.025, 0.015], dtype=np.float32)
 """Smoothing widths to try, as shares of the rows."""
 _SHARES = np.array([0.1, 0.01, 0.0])
@@ -17,6 +18,7 @@ _PRIOR_ROWS = 0.5
 _WORTHWHILE = 6.0
 """The gain in leave-one-out deviance that a factor must bring: chance alone seldom gives it."""
 _MOST_FACTORS = 4
+"""Each adds the error of its own estimate."""
 
 
 @dataclass(frozen=True)
@@ -55,7 +57,7 @@ class Noise:
         return np.asarray(1 / np.minimum(inverse, 1.0))
 
 
-def estimate_noise(x: Array, residuals: Array, categorical: list[bool], freedom: float) -> Noise:
+def estimate_noise(x: Array, residuals: Array, categorical: list[bool], df: float) -> Noise:
     """Add the factor that most lowers the leave-one-out Gaussian deviance Σ log σ² + r²/σ², while any does."""
     level = float(np.mean(residuals**2))
     factors: list[_Factor] = []
@@ -69,7 +71,7 @@ def estimate_noise(x: Array, residuals: Array, categorical: list[bool], freedom:
         factors.append(factor)
         left.remove(factor.column)
         ratios = ratios / factor.values[factor.bins(x)]
-    return Noise(level, freedom, tuple(factors))
+    return Noise(level, df, tuple(factors))
 
 
 @lru_cache(maxsize=4)

@@ -8,28 +8,14 @@ from scipy.spatial import KDTree
 from kernelwright.core.arrays import Array, Index
 
 _LEAF = 32
-_MANY_VALUES = 200_000
+"""Points in a box: fewer rule out little more, and take longer to look through."""
 
 
 def nearby_order(points: Array) -> Index:
     """An order in which runs of points lie close together: that of a k-d tree's leaves."""
     if points.shape[1] == 1:
-        return ascending(points[:, 0])
+        return np.argsort(points[:, 0])
     return np.asarray(KDTree(points, leafsize=_LEAF, compact_nodes=False).indices)
-
-
-def ascending(values: Array) -> Index:
-    """`np.argsort` of finite values. Many are sorted themselves, with their positions in place of their last bits,
-    which is twice as fast. A merge sort then mends the few that those bits decided."""
-    if len(values) < _MANY_VALUES:
-        return np.argsort(values)
-    low_bits, keys = (1 << len(values).bit_length()) - 1, (values - values.min()).view(np.int64)
-    keys &= ~low_bits
-    keys |= np.arange(len(values))
-    keys.sort()  # Floats that are not negative sort as their bits do.
-    keys &= low_bits
-    nearly = values.take(keys)
-    return np.asarray(keys if (nearly[1:] >= nearly[:-1]).all() else keys.take(np.argsort(nearly, kind="stable")))
 
 
 @dataclass(frozen=True)

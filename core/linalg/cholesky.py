@@ -6,16 +6,18 @@ import numpy as np
 from scipy.linalg import lapack, solve_triangular
 
 from kernelwright.core.arrays import Array, Index
+from kernelwright.core.kernels import Kernel
 from kernelwright.core.linalg.tiles import kernel_matrix, runs
-from kernelwright.core.ridge.kernels import PositiveKernel
-from kernelwright.core.runtime import progress, stage, threaded
+from kernelwright.core.runtime import threaded
 
 ROUNDING = 1e-14
 """The share of k(x, x) under which what is left of it is rounding error."""
-_POOL = 192
+POOL = 192
+"""Pivots tried at once: enough for matrix products to run at full speed."""
 _LOWEST_PIVOT = 1e-2
 """A pivot this far under the largest residual magnifies rounding in the rows outside its pool."""
 _TASK_VALUES = 2**16
+"""A tile that stays in the cache."""
 
 
 @dataclass(frozen=True)
@@ -37,7 +39,7 @@ class Factor:
         return np.asarray(solve_triangular(lower, theta, trans="T", lower=True, check_finite=False), np.float64)
 
 
-def pivoted_cholesky(kernel: PositiveKernel, points: Array, tolerance: float, most: int, even: bool = False) -> Factor:
+def pivoted_cholesky(kernel: Kernel, points: Array, tolerance: float, most: int, even: bool = False) -> Factor:
     """Stops when no entry of K − LLᵀ is above `tolerance`, or at `most` pivots. It takes 8·points·rank bytes.
 
     Each round draws a pool of points in proportion to their residuals, which favours dense regions as a good Nyström
@@ -47,10 +49,10 @@ def pivoted_cholesky(kernel: PositiveKernel, points: Array, tolerance: float, mo
     count, diagonal = len(points), kernel.diagonal(points)
     most, scales = min(most, count), np.sqrt(np.where(diagonal > 0, diagonal, 1))
     tolerance = max(tolerance / float(scales.max()) ** 2, ROUNDING)
-    if count <= _POOL:
+    if count <= POOL:
         matrix = np.empty((count, count))
         kernel.between(points, points)(slice(None), slice(None), matrix)
-        order, lower = greedy_cholesky(matrix, scales, tolerance)
+        order, lower = _greedy(matrix, scales, tolerance)
         features = np.empty((count, min(lower.shape[1], most)))
         features[order] = lower[:, :most]
         residuals = (diagonal - np.vecdot(features, features)) / scales**2
@@ -60,24 +62,30 @@ def pivoted_cholesky(kernel: PositiveKernel, points: Array, tolerance: float, mo
     residuals, rank, generator = diagonal / scales**2, 0, np.random.default_rng(0)
     while (largest := residuals.max()) > tolerance and rank < most:
         lowest = max(_LOWEST_PIVOT ** (1 + even) * largest, tolerance)
-        pool = _pool(residuals, lowest, min(_POOL, 48 + rank), generator, even)
+        pool = _pool(residuals, lowest, min(POOL, 48 + rank), generator, even)
         known = columns[:rank, pool]
         schur = kernel_matrix(kernel, points[pool], points[pool]) - known.T @ known
         residuals[pool] = schur.diagonal() / scales[pool] ** 2
-        order, lower = greedy_cholesky(schur, scales[pool], lowest)
+        order, lower = _greedy(schur, scales[pool], lowest)
         if not (added := min(lower.shape[1], most - rank)):
             continue
         pivots[rank : rank + added] = chosen = pool[order[:added]]
-        with stage(rank / most, (rank + added) / most):
-            gained = _extend(kernel, points, chosen, lower[:added, :added], columns[: rank + added])
+        gained = _extend(kernel, points, chosen, lower[:added, :added], columns[: rank + added])
         residuals -= gained / scales**2
         residuals[chosen] = 0
         rank += added
-    progress(1.0)
     return Factor(pivots[:rank], columns[:rank].T, bool(largest <= tolerance), residuals)
 
 
-def greedy_cholesky(matrix: Array, scales: Array, tolerance: float) -> tuple[Index, Array]:
+def numerical_rank(kernel: Kernel, x: Array) -> int:
+    """Of the kernel matrix of a few rows."""
+    points = kernel.points(x)
+    matrix = np.nan_to_num(kernel_matrix(kernel, points, points))
+    scales = np.sqrt(np.where(matrix.diagonal() > 0, matrix.diagonal(), 1))
+    return int(_greedy(matrix, scales, ROUNDING)[1].shape[1])
+
+
+def _greedy(matrix: Array, scales: Array, tolerance: float) -> tuple[Index, Array]:
     """An order, and L with matrix[order][:, order] ≈ LLᵀ, until each residual is under tolerance·scale². Overwrites."""
     if scaled := bool((scales != 1).any()):
         matrix /= np.outer(scales, scales)
@@ -97,7 +105,7 @@ def _pool(residuals: Array, lowest: float, size: int, generator: np.random.Gener
     return np.union1d(candidates[drawn.clip(max=len(candidates) - 1)], [residuals.argmax()])
 
 
-def _extend(kernel: PositiveKernel, points: Array, chosen: Index, lower: Array, columns: Array) -> Array:
+def _extend(kernel: Kernel, points: Array, chosen: Index, lower: Array, columns: Array) -> Array:
     """Fill the last rows of Lᵀ, one for each chosen point. Returns what they explain of each point's diagonal."""
     old, new = columns[: -len(chosen)], columns[-len(chosen) :]
     known, inverse = old[:, chosen].T.copy(), lapack.dtrtri(lower, lower=True)[0]

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from kernelwright.core.arrays import Array
+from kernelwright.core.runtime import checkpoint
 
 Operator = Callable[[Array], Array]
 
@@ -15,6 +16,7 @@ def iterates(product: Operator, precondition: Operator, residual: Array) -> Iter
     energy = np.vecdot(residual, direction)
     while True:
         yield solution, residual, energy
+        checkpoint()
         image = product(direction)
         length = _ratio(energy, np.vecdot(direction, image))
         solution, residual = solution + length * direction, residual - length * image

@@ -1,7 +1,6 @@
-"""Tiles of kernel values between points that are already divided by their bandwidths."""
+"""Tiles of distances and exponentials between points that are already divided by their bandwidths."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
@@ -11,7 +10,7 @@ from scipy.spatial.distance import cdist
 from kernelwright.core.arrays import Array
 
 Singles = NDArray[np.float32]
-Fill = Callable[[slice, slice, Array], None]
+Fill = Callable[[slice, slice, Array], object]
 """Writes the values between `queries[rows]` and `sources[columns]` into a C-contiguous tile. Any thread may call it."""
 
 LOWEST_EXPONENT = -300.0
@@ -23,9 +22,10 @@ _FEW_QUERIES = 8
 _FAR = 2_000.0
 """a·b − ½‖a‖² − ½‖b‖² errs by about ε‖a‖² where a is near b. Past this ‖a‖², differences are taken instead."""
 _CANCELLED = 1e-4
+"""A squared distance under this share of ‖a‖² has lost digits that its square root needs."""
 
 
-class Kernel(Protocol):
+class Pairwise(Protocol):
     @property
     def reach(self) -> float:
         """Points further apart than this have a value under 1e-18 of the peak. It may be infinite."""
@@ -107,19 +107,3 @@ def exponentiate_singly(tile: Array, out: Array | Singles) -> None:
     if 200 * np.count_nonzero(some < LOWEST_SINGLE_EXPONENT) > len(some):  # A few denormals cost less than clamping.
         tile.clip(LOWEST_SINGLE_EXPONENT, 1.0, out=tile)
     np.exp(tile, out=out, dtype=np.float32)
-
-
-@dataclass(frozen=True)
-class Gaussian:
-    """exp(−‖u‖²/2)."""
-
-    reach: float = 9.2
-
-    def between(self, queries: Array, sources: Array) -> Fill:
-        exponent, lowest = exponents(queries, sources)
-
-        def fill(rows: slice, columns: slice, out: Array) -> None:
-            exponent(rows, columns, out)
-            exponentiate(out, lowest)
-
-        return fill

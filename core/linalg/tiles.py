@@ -6,15 +6,15 @@ import numpy as np
 
 from kernelwright.core.arrays import Array
 from kernelwright.core.linalg.boxes import Boxes, nearby_order
-from kernelwright.core.linalg.distances import Fill, Kernel
+from kernelwright.core.linalg.distances import Fill, Pairwise
 from kernelwright.core.runtime import threaded
 
 TILE_PAIRS = 49_152
 """Not a power of two: rows of 4,096 bytes share cache lines, which halves the speed of the matrix product."""
 TILE_ROWS = 128
-PAIR_SECONDS = 1e-9
-"""What a Gaussian pair in a few features costs one thread: for planning."""
+"""Enough for the matrix product to reach its full speed."""
 _PAIRS_A_TASK = 1_000_000
+"""A few milliseconds, beside which handing a task to a thread costs nothing."""
 _WORTH_ORDERING = 1_000
 """The queries, and the sources, from which ordering both costs less than skipping far tiles can save."""
 
@@ -45,7 +45,7 @@ def _blocks(task: slice, sources: int) -> Iterator[slice]:
     return (slice(start, min(start + height, task.stop)) for start in range(task.start, task.stop, height))
 
 
-def kernel_matrix(kernel: Kernel, queries: Array, sources: Array, out: Array | None = None) -> Array:
+def kernel_matrix(kernel: Pairwise, queries: Array, sources: Array, out: Array | None = None) -> Array:
     """K(queries, sources) itself, for factorisations."""
     matrix = np.empty((len(queries), len(sources))) if out is None else out
     fill = kernel.between(queries, sources)
@@ -59,7 +59,7 @@ def kernel_matrix(kernel: Kernel, queries: Array, sources: Array, out: Array | N
     return matrix
 
 
-def kernel_sums(kernel: Kernel, queries: Array, sources: Array, values: Array) -> Array:
+def kernel_sums(kernel: Pairwise, queries: Array, sources: Array, values: Array) -> Array:
     """K(queries, sources) @ values, for values of shape (sources,) or (sources, columns)."""
     if len(queries) * len(sources) <= TILE_PAIRS:
         tile = np.empty((len(queries), len(sources)))
@@ -79,7 +79,7 @@ def kernel_sums(kernel: Kernel, queries: Array, sources: Array, values: Array) -
     return sums
 
 
-def _near_sums(kernel: Kernel, queries: Array, sources: Array, values: Array) -> Array:
+def _near_sums(kernel: Pairwise, queries: Array, sources: Array, values: Array) -> Array:
     query_order, source_order = nearby_order(queries), nearby_order(sources)
     sources, values = sources[source_order], values[source_order]
     boxes, sums = Boxes.around(sources), np.zeros((len(queries), *values.shape[1:]))

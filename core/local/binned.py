@@ -6,21 +6,22 @@ from scipy.fft import irfft, rfft
 from kernelwright.core.arrays import Array
 from kernelwright.core.linalg.tiles import runs
 from kernelwright.core.local.cell_sums import powers_of
+from kernelwright.core.local.design import Design
 from kernelwright.core.local.kernels import KERNELS
-from kernelwright.core.local.sites import Sites
-from kernelwright.core.local.solve import Solution
+from kernelwright.core.local.solve import NormalEquations
 from kernelwright.core.local.terms import terms_of
 from kernelwright.core.runtime import threaded
 
 _BATCH_BINS = 16_384
+"""Transforms of this many bins stay in the cache."""
 
 
 class Bins:
     """Each row stands at its bin's centre, so that every moment is a convolution."""
 
-    def __init__(self, sites: Sites, count: int) -> None:
-        rows, self._count = sites.rows, count
-        x, y = rows.x[:, 0], rows.y - sites.offset if sites.starts is not None else sites.y
+    def __init__(self, design: Design, count: int) -> None:
+        rows, self._count = design.rows, count
+        x, y = rows.x[:, 0], rows.y - design.offset if design.starts is not None else design.y
         self.width = float(x[-1] - x[0]) / count
         # The edges are moved a little off round numbers, where rounding would decide a row's bin.
         starts = np.append(0, x.searchsorted(x[0] + self.width * (np.arange(1, count) + 1e-6)))
@@ -51,7 +52,9 @@ class Bins:
         gram, moments = zeroth.reshape(len(zeroth), -1)[terms.products], first.reshape(terms.count, -1)
         sizes = gram.diagonal().T + 1e-2 * self._w.sum()
         with np.errstate(all="ignore"):
-            solution = Solution(terms, gram, moments, np.broadcast_to(np.eye(terms.count, 1), sizes.shape), sizes)
+            solution = NormalEquations(
+                terms, gram, moments, np.broadcast_to(np.eye(terms.count, 1), sizes.shape), sizes
+            )
             value, precision = solution.value.reshape(len(u), -1), solution.precision.reshape(len(u), -1)
             losses = self._w * (value - self._y) ** 2 + self._scatter * (1 + self._row_weight / precision) ** 2
         # Where the transform's rounding swamps a lonely row's neighbours, those two predict it.
@@ -63,9 +66,9 @@ class Bins:
         return np.asarray(losses.sum(axis=1) / self._w.sum())
 
 
-def noise_floor(sites: Sites) -> float:
+def noise_floor(design: Design) -> float:
     """Half the mean squared step between neighbours (Rice): no bandwidth, however small, does much better."""
-    steps = np.diff(sites.rows.y)
-    if sites.rows.weights is None:
+    steps = np.diff(design.rows.y)
+    if design.rows.weights is None:
         return float(steps @ steps) / (2 * len(steps))
-    return float(np.average(steps * steps, weights=sites.rows.w[1:] + sites.rows.w[:-1])) / 2
+    return float(np.average(steps * steps, weights=design.rows.w[1:] + design.rows.w[:-1])) / 2

@@ -17,8 +17,11 @@ from kernelwright.core.linalg.tiles import runs
 from kernelwright.core.runtime import threaded
 
 CHUNK = 24_000
+"""Points whose powers stay in the cache."""
 _REACH = 10
+"""Bandwidths, beyond which a weight is under 1e-21."""
 _MOST_HALVINGS = 4
+"""Of a cell's width. Each doubles the cells within reach."""
 _LARGE_CELL = 300
 """From this many points a cell, a matrix product for each beats one vectorised pass over all."""
 _LAST_CELL = 1e7

@@ -5,28 +5,31 @@ from math import comb
 
 import numpy as np
 
+from kernelwright.core.cost import Cost
 from kernelwright.core.data.rows import Rows, sample
 from kernelwright.core.errors import BudgetError
 from kernelwright.core.estimator import Outcome, Task
-from kernelwright.core.local.auto import search, search_seconds
 from kernelwright.core.local.curve import LocalCurve
-from kernelwright.core.local.methods import answer
+from kernelwright.core.local.design import Design
+from kernelwright.core.local.methods import evaluate
 from kernelwright.core.local.rates import seconds
-from kernelwright.core.local.sites import Sites
-from kernelwright.core.local.smoother import PRECISION, Question, Smoother, Smoothing
-from kernelwright.core.local.space import Found, Space
-from kernelwright.core.local.validation import Score, Scorer, anchored, arranged, nearby_rows, settings_of
+from kernelwright.core.local.search import SCAN_PASSES, domain_of, scan
+from kernelwright.core.local.several import REFINING_PASSES, search_several
+from kernelwright.core.local.smoother import PRECISION, Queries, Smoother, Smoothing
+from kernelwright.core.local.validation import Validator, arranged, nearby_rows
 from kernelwright.core.report import Solver
-from kernelwright.core.runtime import current, stage
+from kernelwright.core.runtime import current, step
 from kernelwright.core.selection.folds import Folds
 from kernelwright.core.selection.grids import values
 from kernelwright.core.selection.scores import Candidates
+from kernelwright.core.selection.search import Domain, lowest_of
 from kernelwright.core.spec import LocalPolynomial, NadarayaWatson, kernels
 
 MOST_TERMS = 300
+"""Each window's solve takes time in their cube."""
 _FEWEST_HELD = 300
-_PASSES_A_SEARCH = 30
-_SEARCH, _ROUGH, _FINAL = 0.55, 0.2, 0.25
+"""An error on fewer held-out rows is too noisy to search."""
+_SEARCH, _EXPLORING, _FINAL = 0.55, 0.2, 0.25
 """Shares of the time budget."""
 
 
@@ -36,40 +39,34 @@ def fit(task: Task, spec: NadarayaWatson | LocalPolynomial) -> Outcome:
     patterns = [Smoothing(k, d, bandwidth) for k in kernels(spec) for d in degrees for bandwidth in task.bandwidths]
     if task.folds is None:
         return _outcome(task.rows.take(nearby_rows(task.rows, patterns[0].bandwidth)), patterns[0])
-    guess = np.median(task.bandwidths, axis=0) if len(task.bandwidths) > 1 else task.bandwidths[0]
-    with stage(0, 0.02):
-        folds = arranged(task.folds, guess)
-    spaces = [Space(folds.rows, pattern) for pattern in patterns if np.isnan(pattern.bandwidth).any()]
-    fixed = [pattern for pattern in patterns if not np.isnan(pattern.bandwidth).any()]
-    scorer = _within_budget(folds, fixed, spaces)
-    with stage(0.02, 0.98 if scorer.whole and folds.single else 0.75):
-        found = _searched(scorer, fixed, spaces)
-    winner = min(found, key=lambda one: one.best.error)
-    best, candidates = winner.best, Candidates.join([one.candidates for one in found])
-    estimates = ["The search ran on binned rows, so the errors of candidates but the chosen one are estimates."]
-    estimates *= any(one.binned for one in found)
-    if not scorer.whole:
-        with stage(0.75, 0.9):
-            best, estimate = _rescored(scorer, best)
-        candidates, estimates = anchored(candidates, best.candidate), [estimate]
+    folds, budget = arranged(task.folds, np.median(task.bandwidths, axis=0)), current().time_budget
+    domains = [domain_of(folds.rows, pattern) for pattern in patterns if np.isnan(pattern.bandwidth).any()]
+    validator, planned = _within_budget(folds, patterns, domains)
+    with step(0, 0.95 if validator.whole else 0.75, planned):
+        scored, binned = _searched(validator, patterns, domains, _EXPLORING * budget / len(patterns))
+    position, candidates = int(np.argmin([each.error for each in scored])), Candidates.join(scored)
+    best = replace(patterns[position], bandwidth=np.array(candidates.chosen.bandwidth))
+    estimate = "The search ran on binned rows, so the errors of candidates but the chosen one are estimates." * binned
+    if not validator.whole:
+        with step(0.75, 0.95, _FINAL * budget):
+            candidates, estimate = _rescored(validator, candidates, best)
     same_rows = folds.scheme != "holdout" and len(folds.rows) == len(task.rows)
-    rows = folds.rows if same_rows else task.rows.take(nearby_rows(task.rows, best.smoothing.bandwidth))
-    with stage(0.98 if scorer.whole and folds.single else 0.9, 1):
-        effective_df = _effective_df(rows, best.smoothing) if best.effective_df is None else best.effective_df
-    space = spaces[found.index(winner) - len(fixed)] if found.index(winner) >= len(fixed) else None
+    rows = folds.rows if same_rows else task.rows.take(nearby_rows(task.rows, best.bandwidth))
+    domain = domains[position] if domains else None
     return replace(
-        _outcome(rows, best.smoothing),
+        _outcome(rows, best),
         candidates=candidates,
-        effective_df=effective_df,
-        estimate=" ".join(estimates) or None,
-        notices=space.edges(best.smoothing.bandwidth, task.features) if space and best.error > 0 else [],
+        folds=folds,
+        searched=np.array([domain.at(domain.low), domain.at(domain.high)]) if domain else None,
+        effective_df=_effective_df(rows, best) if candidates.effective_df is None else candidates.effective_df,
+        estimate=estimate or None,
     )
 
 
 def _outcome(rows: Rows, smoothing: Smoothing) -> Outcome:
     return Outcome(
-        curve=LocalCurve(rows, smoothing.kernel, smoothing.degree, smoothing.bandwidth),
-        settings=settings_of(smoothing),
+        predictor=LocalCurve(rows, smoothing.kernel, smoothing.degree, smoothing.bandwidth),
+        settings=smoothing.settings,
         solver=Solver("linear_time_sums" if rows.levels == (0,) else "tiled_sums", exact=True),
     )
 
@@ -85,59 +82,60 @@ def _check_terms(rows: Rows, degree: int) -> None:
         raise BudgetError(f"{what}, which for {len(rows):,} rows pass the memory limit: {remedy}")
 
 
-def _within_budget(folds: Folds, fixed: list[Smoothing], spaces: list[Space]) -> Scorer:
-    """Score on as many of the held-out rows as the time budget allows."""
+def _within_budget(folds: Folds, patterns: list[Smoothing], domains: list[Domain]) -> tuple[Validator, float]:
+    """Score on as many of the held-out rows as the time budget allows. With the seconds that this should take."""
+    dimensions = len(domains[0]) if domains else 0
+    passes = len(patterns) * (1, SCAN_PASSES, REFINING_PASSES)[min(dimensions, 2)]
+    some = [
+        replace(patterns[at], bandwidth=domains[at].centre) if domains else patterns[at]
+        for at in sample(len(patterns), 50)
+    ]
 
-    def cost(scorer: Scorer) -> float:
-        some = [fixed[position] for position in sample(len(fixed), 50)]
-        grid = sum(map(scorer.seconds, some)) * len(fixed) / max(len(some), 1)
-        return grid + sum(search_seconds(space, scorer) for space in spaces)
+    def cost(validator: Validator) -> float:
+        return passes * float(np.mean([validator.seconds(each, gradient=dimensions > 1) for each in some]))
 
-    runtime, passes = current(), len(fixed) + _PASSES_A_SEARCH * len(spaces)
-    scorer = Scorer(folds, passes=passes)
-    planned = cost(scorer)
-    if planned > _SEARCH * runtime.time_budget:
-        affordable = int(len(folds.held) * _SEARCH * runtime.time_budget / planned)
-        partial = Scorer(folds, max(affordable, _FEWEST_HELD), passes)
+    validator, allowed = Validator(folds, passes=max(passes, 30 * len(domains))), _SEARCH * current().time_budget
+    if (planned := cost(validator)) > allowed:
+        partial = Validator(folds, max(int(len(folds.held) * allowed / planned), _FEWEST_HELD), validator.passes)
         if cost(partial) < 0.7 * planned:  # Along a line, gathering each fold's training rows can be most of the cost.
-            scorer, planned = partial, cost(partial)
-    if planned > runtime.time_limit:
-        raise BudgetError(
-            f"Cross-validating about {passes:,} candidate(s) on {len(folds.rows):,} rows would take {planned:,.0f} s, "
-            f"past the limit of {runtime.time_limit:g} s: use fewer rows, candidates, folds or repeats."
-        )
-    return scorer
+            validator, planned = partial, cost(partial)
+    if planned > current().time_limit:
+        work = f"Cross-validating about {passes:,} candidate(s) on {len(folds.rows):,} rows"
+        raise BudgetError(f"{work} {Cost(planned).beside_limits()}: use fewer rows, candidates, folds or repeats.")
+    return validator, planned
 
 
-def _searched(scorer: Scorer, fixed: list[Smoothing], spaces: list[Space]) -> list[Found]:
-    """What each fixed smoothing scored, then what each search found."""
-    ends = np.cumsum([len(fixed)] + [_PASSES_A_SEARCH] * len(spaces))
-    ends = ends / ends[-1]
-    with stage(0, ends[0]):
-        found = [Found(score, score.candidate) for score in scorer.score_all(fixed)]
-    for space, start, end in zip(spaces, ends, ends[1:], strict=False):
-        with stage(start, end):
-            found.append(search(space, scorer, _ROUGH * current().time_budget / len(spaces)))
-    return found
+def _searched(
+    validator: Validator, patterns: list[Smoothing], domains: list[Domain], spare: float
+) -> tuple[list[Candidates], bool]:
+    """Each pattern's candidates, and whether any search ran in bins."""
+    if not domains or not len(domains[0]):
+        fixed = [
+            replace(each, bandwidth=domain.centre) for each, domain in zip(patterns, domains, strict=False)
+        ] or patterns
+        return lowest_of(lambda run: validator.score_all(fixed[run]), len(fixed)), False
+    pairs = list(zip(patterns, domains, strict=True))
+    if len(domains[0]) > 1:
+        return [search_several(validator, *pair, spare) for pair in pairs], False
+    scans = [scan(validator, *pair) for pair in pairs]
+    return [scored for scored, _ in scans], any(binned for _, binned in scans)
 
 
-def _rescored(scorer: Scorer, best: Score) -> tuple[Score, str]:
-    """The winner's error on more of the held-out rows, and a sentence on what was done."""
-    total, searched = len(scorer.folds.held), len(scorer.held)
-    final = Scorer(scorer.folds, int(searched * _FINAL * current().time_budget / scorer.seconds(best.smoothing)))
-    estimate = (
-        f"Candidates were compared on {searched:,} of the {total:,} held-out rows, each with all its training rows"
-    )
+def _rescored(validator: Validator, candidates: Candidates, best: Smoothing) -> tuple[Candidates, str]:
+    """Scaled to the winner's error on more of the held-out rows, with a sentence on what was done."""
+    total, searched = len(validator.folds.held), len(validator.held)
+    final = Validator(validator.folds, int(searched * _FINAL * current().time_budget / validator.seconds(best)))
+    said = f"Candidates were compared on {searched:,} of the {total:,} held-out rows, each with all its training rows"
     if len(final.held) < 1.5 * searched and not final.whole:
-        return best, f"{estimate}."
+        return candidates, f"{said}."
     rows = "all" if final.whole else f"{len(final.held):,}"
-    return final.score(best.smoothing), f"{estimate}, then scaled to the chosen one's error on {rows} of them."
+    return candidates.anchored(final.score(best)), f"{said}, then scaled to the chosen one's error on {rows} of them."
 
 
 def _effective_df(rows: Rows, smoothing: Smoothing) -> float:
     """The trace of the smoother matrix: over all the rows, or as many as the budget allows."""
-    smoother = Smoother(sites := Sites.of(rows), smoothing)
-    affordable = len(sites) * 0.1 * current().time_budget / seconds(smoother, len(sites))
-    some = sample(len(sites), max(int(affordable), _FEWEST_HELD))
-    precision = answer(smoother, Question(sites.x[:, some]))[PRECISION]
-    return float(np.mean(sites.w[some] / np.fmax(precision, sites.w[some]))) * len(sites)
+    smoother = Smoother(design := Design.of(rows), smoothing)
+    affordable = len(design) * 0.1 * current().time_budget / seconds(smoother, len(design))
+    some = sample(len(design), max(int(affordable), _FEWEST_HELD))
+    precision = evaluate(smoother, Queries(design.x[:, some]))[PRECISION]
+    return float(np.mean(design.w[some] / np.fmax(precision, design.w[some]))) * len(design)

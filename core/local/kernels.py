@@ -27,7 +27,7 @@ _GAUSSIAN_FORMS: dict[Form, Callable[[Array], Array]] = {
 class Gaussian:
     """exp(−u²/2)."""
 
-    deviation = 1.0
+    deviation, continuous = 1.0, True
     reach = 12.0
     """Weights under exp(−reach²/2), or 5e-32, of a window's largest count as 0."""
 
@@ -48,6 +48,10 @@ class Compact:
     inner: int
     outer: int
     reach = 1.0
+
+    @property
+    def continuous(self) -> bool:
+        return self.outer > 0
 
     @cached_property
     def _polynomial(self) -> Polynomial:

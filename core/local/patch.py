@@ -6,95 +6,83 @@ the fit moves by Σ l·r·∂log K/∂θ, where r is the row's residual from tha
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
-from functools import cached_property
 
 import numpy as np
 
 from kernelwright.core.arrays import Array, Index
-from kernelwright.core.local.smoother import EXTRA, PRECISION, VALUE, Question, Smoother
-from kernelwright.core.local.solve import Solution
+from kernelwright.core.local.smoother import EXTRA, PRECISION, VALUE, Queries, Smoother
+from kernelwright.core.local.solve import NormalEquations
 
 Where = Index | slice
-_FEW_QUERIES = 64
 FARTHEST = 1e6
 """Monomials stop growing here. A source this far from a query has no weight, and its powers must not overflow."""
 
 
 class Patch(ABC):
-    """Some queries, and the sites that can weigh on them."""
+    """Some queries, and the points that can weigh on them."""
 
-    solution: Solution
+    solution: NormalEquations
 
-    def __init__(self, smoother: Smoother, question: Question) -> None:
-        self.smoother, self.sites, self.question = smoother, smoother.sites, question
-        self.queries = question.x[self.sites.numeric] if self.sites.categorical else question.x
+    def __init__(self, smoother: Smoother, queries: Queries) -> None:
+        self.smoother, self.design, self.queries = smoother, smoother.design, queries
+        self.places = queries.x[self.design.numeric] if self.design.categorical else queries.x
 
     @abstractmethod
     def pieces(self) -> Iterable[tuple[Where, Array, Array]]:
-        """Sites; K, of shape (queries, sites), to be used up; and monomials, ([queries,] terms, sites)."""
+        """Points; K, of shape (queries, points), to be used up; and monomials, ([queries,] terms, points)."""
 
     def u(self, number: int, where: Where) -> Array:
-        gaps = self.sites.numbers[number, where] - self.queries[number, :, None]
+        gaps = self.design.numbers[number, where] - self.places[number, :, None]
         return np.asarray(np.divide(gaps, self.smoother.widths[number, 0], out=gaps))
 
     def mismatch(self, feature: int, where: Where, factor: float = 1.0) -> Array:
         """factor·u² of a category, shape (queries, where): u is 1/bandwidth where the two differ."""
-        codes, size = self.sites.x[feature, where], factor / self.smoother.smoothing.bandwidth[feature] ** 2
-        if codes.ndim > 1 or len(self.question) < _FEW_QUERIES:
-            return np.asarray((codes != self.question.x[feature, :, None]) * size)
-        distinct, positions = self._categories[feature]
-        return np.asarray(((codes != distinct[:, None]) * size).take(positions, axis=0))
+        codes, size = self.design.x[feature, where], factor / self.smoother.smoothing.bandwidth[feature] ** 2
+        return np.asarray((codes != self.queries.x[feature, :, None]) * size)
 
-    @cached_property
-    def _categories(self) -> dict[int, tuple[Array, Index]]:
-        return {k: np.unique(self.question.x[k], return_inverse=True) for k in self.sites.categorical}
-
-    def answer(self) -> Array:
-        answer = self.question.blank()
+    def evaluate(self) -> Array:
+        answer = self.queries.blank()
         answer[VALUE], answer[PRECISION] = self.solution.value, self.solution.precision
-        if self.question.extra:
-            answer[EXTRA] = self._variance() if self.question.extra == "variance" else self._derivatives()
+        if self.queries.extra:
+            answer[EXTRA] = self._variance() if self.queries.extra == "variance" else self._derivatives()
         return answer
 
     def _variance(self) -> Array:
-        assert self.question.noise is not None
-        variance = np.zeros(len(self.question))
+        assert self.queries.noise is not None
+        variance = np.zeros(len(self.queries))
         for where, parts, monomials in self.pieces():
             parts *= _polynomials(self.solution.coefficients[1], monomials)
-            parts *= self.sites.w[where]
-            variance += np.vecdot(np.square(parts, out=parts), self.question.noise[where])
+            parts *= self.design.w[where]
+            variance += np.vecdot(np.square(parts, out=parts), self.queries.noise[where])
         return variance
 
     def _derivatives(self) -> Array:
         smoother, derivatives = self.smoother, self.weight_derivatives()
-        if self.question.extra == "slopes":
+        if self.queries.extra == "slopes":
             slopes = smoother.terms.gradient(self.solution.coefficients[0], self.solution.monomials) * smoother.stretch
-            derivatives[self.sites.numeric] = (derivatives[self.sites.numeric] + slopes) / smoother.widths
+            derivatives[self.design.numeric] = (derivatives[self.design.numeric] + slopes) / smoother.widths
         return derivatives
 
     def weight_derivatives(self) -> Array:
         """The fit's change through its weights alone: per bandwidth that the query moves, or per log bandwidth."""
-        derivatives, (fitted, shares) = np.zeros(self.question.x.shape), self.solution.coefficients
-        for where, pulls, monomials in self.pieces():
-            pulls *= _polynomials(shares, monomials * self.sites.w[where][..., None, :])
-            pulls *= self.residuals(fitted, monomials, where)
-            derivatives[self.sites.numeric] += self.moved(pulls, where)
-            for feature in self.sites.categorical if self.question.extra == "gradient" else []:
-                derivatives[feature] += np.vecdot(pulls, self.mismatch(feature, where))
+        derivatives, (fitted, shares) = np.zeros(self.queries.x.shape), self.solution.coefficients
+        for where, influences, monomials in self.pieces():
+            influences *= _polynomials(shares, monomials * self.design.w[where][..., None, :])
+            influences *= self.design.y[where] - _polynomials(fitted, monomials)
+            derivatives[self.design.numeric] += self.moved(influences, where)
+            for feature in self.design.categorical if self.queries.extra == "gradient" else []:
+                derivatives[feature] += np.vecdot(influences, self.mismatch(feature, where))
         return derivatives
 
-    def residuals(self, fitted: Array, monomials: Array, where: Where) -> Array:
-        return self.sites.y[where] - _polynomials(fitted, monomials)
-
-    def moved(self, pulls: Array, where: Where) -> Array:
-        """Σ pulls·∂log K/∂θ for each numeric feature."""
-        moved = np.empty(self.queries.shape)
+    def moved(self, influences: Array, where: Where) -> Array:
+        """Σ influences·∂log K/∂θ for each numeric feature."""
+        moved = np.empty(self.places.shape)
         for number in range(len(moved)):
             u = self.u(number, where)
             slope = self.smoother.kernel.log_slope(u)
-            if self.question.extra == "gradient":
+            if self.queries.extra == "gradient":
                 slope *= u
-            moved[number] = -np.vecdot(pulls, slope)
+            moved[number] = -np.vecdot(influences, slope)
         return moved
 
 

@@ -13,6 +13,7 @@ from kernelwright.core.arrays import Array, Index
 from kernelwright.core.local.cell_sums import powers_of, run_starts
 
 _LAST_CELL = 1e12
+"""Further from the origin, rounding can put a point in the wrong cell."""
 
 
 def window(x: Array, queries: Array, radius: float) -> tuple[Index, Index]:

@@ -15,11 +15,11 @@ _AMPLIFICATION = 1e5
 """Sums are good to about 1e-13 of their size, and an answer is trusted if it magnifies that by no more than this."""
 
 
-class Solution:
+class NormalEquations:
     """With S = Σ wφφᵀ = LLᵀ and t = Σ wφy, the fit at a query with monomials φ is zᵀb, where z = L⁻¹φ and b = L⁻¹t.
 
     `sizes` is what the rounding in each diagonal entry of S is relative to. Floating-point errors are the caller's to
-    silence: an empty window gives NaN. A `final` solution, which no more careful one will replace, also drops a term
+    silence: an empty window gives NaN. A `final` solution, which no better one will replace, also drops a term
     if all that is left of it may be rounding, magnified by barely determined terms before it.
     """
 
@@ -66,7 +66,7 @@ class Solution:
         self.value[windows] = self._factor[-2, 0, windows] * self._factor[-1, 0, windows]
         vars(self).pop("coefficients", None)
 
-    def doubtful(self, derivatives: bool) -> Mask:
+    def ill_conditioned(self, derivatives: bool) -> Mask:
         """Where rounding may show. A barely determined term is harmless if the query has no part in it."""
         if self._count == 1:
             return np.asarray(self._sizes[0] > _AMPLIFICATION * self._pivots[0])

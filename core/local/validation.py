@@ -1,43 +1,33 @@
 """Cross-validation of a smoother, equal to refitting it without each fold."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
 from kernelwright.core.arrays import Array, Index
+from kernelwright.core.cost import SCORE
 from kernelwright.core.data.rows import Rows, sample
 from kernelwright.core.linalg.boxes import nearby_order
-from kernelwright.core.local.methods import answer
-from kernelwright.core.local.rates import seconds
-from kernelwright.core.local.sites import Sites
-from kernelwright.core.local.smoother import EXTRA, PRECISION, VALUE, Question, Smoother, Smoothing
-from kernelwright.core.report import Settings
-from kernelwright.core.runtime import current, spread, stage
+from kernelwright.core.local.design import Design
+from kernelwright.core.local.methods import evaluate
+from kernelwright.core.local.rates import SETUP_SECONDS, seconds
+from kernelwright.core.local.smoother import EXTRA, PRECISION, VALUE, Queries, Smoother, Smoothing
+from kernelwright.core.runtime import checkpoint, current, spread
 from kernelwright.core.selection.folds import Folds
 from kernelwright.core.selection.scores import Candidates, Tally
+from kernelwright.core.selection.search import Domain, Trials
 
 _FEW_ROWS = 150
-_SPLIT_SECONDS = 3e-4
-_SCORE_SECONDS = 4e-4
-_MANY_PAIRS = 100_000
-"""From here weights are rounded to single precision, which moves a pooled error by about 1e-8 of itself."""
+"""So few make one tile, in any order."""
 _WORTH_THREADS = 1e-3
 """Shorter scores are mostly Python, which threads cannot share."""
 _LONG_SCORE = 0.12
-
-
-def settings_of(smoothing: Smoothing) -> Settings:
-    return Settings(
-        kind="local_polynomial" if smoothing.degree else "nadaraya_watson",
-        kernel=smoothing.kernel,
-        bandwidth=smoothing.bandwidth.tolist(),
-        degree=smoothing.degree or None,
-    )
+"""Longer ones go one by one, with their rows shared out, so that progress moves and memory holds one."""
 
 
 def nearby_rows(rows: Rows, bandwidth: Array) -> Index:
-    """The order that `Sites` wants: sorted in one feature, neighbours together in more. NaN is an unknown bandwidth.
+    """The order that `Design` wants: sorted in one feature, neighbours together in more. NaN is an unknown bandwidth.
 
     In more, the rows are first sorted by a blend of their values, so that a sample ignores the order they came in.
     """
@@ -55,90 +45,75 @@ def nearby_rows(rows: Rows, bandwidth: Array) -> Index:
 
 
 def arranged(folds: Folds, bandwidth: Array) -> Folds:
-    """The same folds in that order. Rows that tie in one feature are grouped by fold, so that they share sites."""
+    """The same folds in that order. Rows that tie in one feature are grouped by fold, so that they share points."""
     rows = folds.rows
     order = nearby_rows(rows, bandwidth)
     if folds.scheme == "loo" and folds.single:  # Its labels have no order to keep.
-        return replace(folds, rows=rows.take(order))
+        return replace(folds, rows=rows.take(order), sources=folds.positions(order))
     if rows.x.shape[1] == 1 and not np.diff(rows.x[order, 0]).all():
         order = np.lexsort((folds.labels[0], rows.x[:, 0]))
-    return replace(folds, rows=rows.take(order), labels=folds.labels[:, order])
-
-
-@dataclass(frozen=True)
-class Score:
-    smoothing: Smoothing
-    candidate: Candidates
-    effective_df: float | None
-    """Where it comes free, from leave-one-out."""
-    gradient: Array | None
-    """Of the error, by log bandwidth, if it was asked for."""
-
-    @property
-    def error(self) -> float:
-        return self.candidate.error
+    return replace(folds, rows=rows.take(order), labels=folds.labels[:, order], sources=folds.positions(order))
 
 
 class Repeat:
     """One pass over the held-out rows."""
 
     def __init__(self, folds: Folds, repeat: int, held: Index, passes: float) -> None:
-        self.sites = Sites.of(folds.rows, None if folds.single else folds.labels[repeat], folds.ordered)
+        self.design = Design.of(folds.rows, None if folds.single else folds.labels[repeat], folds.ordered)
         self._held, self._own, self._positions = held, held, None
-        if self.sites.starts is not None:
-            self._own, self._positions = np.unique(self.sites.site_of(held), return_inverse=True)
-        x = self.sites.x if len(self._own) == len(self.sites) else self.sites.x[:, self._own]
-        self._question = Question(x, self._own, quick=len(self._own) * len(self.sites) >= _MANY_PAIRS, passes=passes)
-        labelled = self.sites.on_line and not folds.single
+        if self.design.starts is not None:
+            self._own, self._positions = np.unique(self.design.point_of(held), return_inverse=True)
+        x = self.design.x if len(self._own) == len(self.design) else self.design.x[:, self._own]
+        self._queries = Queries(x, self._own, passes=passes)
+        labelled = self.design.on_line and not folds.single
         self._folds = np.unique(folds.labels[repeat, held]) if labelled else np.empty(0, dtype=np.intp)
 
     def _split_seconds(self, smoothing: Smoothing) -> float:
         """On a line, a few folds are quicker one by one, in linear time, than all at once with their pairs masked."""
         if not len(self._folds):
             return np.inf
-        unlabelled = Smoother(replace(self.sites, labels=None), smoothing)
-        return len(self._folds) * (_SPLIT_SECONDS + seconds(unlabelled, len(self._own) // len(self._folds)))
+        unlabelled = Smoother(replace(self.design, labels=None), smoothing)
+        return len(self._folds) * (2 * SETUP_SECONDS + seconds(unlabelled, len(self._own) // len(self._folds)))
 
     def seconds(self, smoothing: Smoothing, gradient: bool) -> float:
-        smoother, question = Smoother(self.sites, smoothing), self._question
-        direct = seconds(smoother, len(question), quick=question.quick, derivatives=gradient)
+        smoother, queries = Smoother(self.design, smoothing), self._queries
+        direct = seconds(smoother, len(queries), derivatives=gradient)
         return min(self._split_seconds(smoothing), direct)
 
     def _by_split(self, smoothing: Smoothing) -> Array:
-        labels, answers = self.sites.labels, self._question.blank()
+        labels, answers = self.design.labels, self._queries.blank()
         assert labels is not None
-        for done, fold in enumerate(self._folds):
+        for fold in self._folds:
             held = labels[self._own] == fold
-            smoother = Smoother(self.sites.only(labels < fold if self.sites.ordered else labels != fold), smoothing)
-            with stage(done / len(self._folds), (done + 1) / len(self._folds)):
-                answers[:, held] = answer(smoother, Question(self._question.x[:, held]))
+            smoother = Smoother(self.design.only(labels < fold if self.design.ordered else labels != fold), smoothing)
+            answers[:, held] = evaluate(smoother, Queries(self._queries.x[:, held]))
         return answers
 
     def answers(self, smoothing: Smoothing, gradient: bool) -> Array:
         """A column for each held-out row."""
-        sites, smoother = self.sites, Smoother(self.sites, smoothing)
+        design, smoother = self.design, Smoother(self.design, smoothing)
         if len(self._folds) and self._split_seconds(smoothing) <= self.seconds(smoothing, gradient):
             answers = self._by_split(smoothing)
         else:
-            answers = answer(smoother, replace(self._question, extra="gradient") if gradient else self._question)
+            answers = evaluate(smoother, replace(self._queries, extra="gradient") if gradient else self._queries)
         if self._positions is None:
             return answers
         answers = answers.take(self._positions, axis=1)
-        if sites.labels is None:
+        if design.labels is None:
             self._restore_ties(answers, self._own[self._positions])
         return answers
 
     def _restore_ties(self, answers: Array, own: Index) -> None:
-        """Put back the other rows of each left-out site. Lying at the query, they join the fit as a weighted mean."""
-        sites, rows = self.sites, self.sites.rows
-        w, y = rows.w[self._held], rows.y[self._held] - sites.offset
-        others, precision = sites.w[own] - w, np.fmax(answers[PRECISION], 0)
-        pooled = precision * np.nan_to_num(answers[VALUE]) + sites.values[1, own] - w * y
+        """Put back the other rows of each left-out point. Lying at the query, they join the fit as a weighted mean."""
+        design, rows = self.design, self.design.rows
+        w, y = rows.w[self._held], rows.y[self._held] - design.offset
+        others, precision = design.w[own] - w, np.fmax(answers[PRECISION], 0)
+        pooled = precision * np.nan_to_num(answers[VALUE]) + design.values[1, own] - w * y
         answers[PRECISION] = precision + others
         np.divide(pooled, answers[PRECISION], out=answers[VALUE], where=others > 0)
 
 
-class Scorer:
+class Validator:
     """Scores smoothings on the held-out rows of arranged folds, or on `most` of them, against all their training rows.
 
     `passes` is about how many scores the whole job will ask for.
@@ -154,56 +129,41 @@ class Scorer:
         return [Repeat(self.folds, repeat, self.held, self.passes) for repeat in range(self.folds.repeats)]
 
     @property
-    def sites(self) -> Sites:
-        return self.repeats[0].sites
+    def design(self) -> Design:
+        return self.repeats[0].design
 
     def seconds(self, smoothing: Smoothing, gradient: bool = False) -> float:
-        once = self.repeats[0].seconds(smoothing, gradient) + 30e-9 * len(self.held) + _SCORE_SECONDS
+        once = self.repeats[0].seconds(smoothing, gradient) + 2 * SCORE * len(self.held) + 3 * SETUP_SECONDS
         return len(self.repeats) * once
 
-    def score(self, smoothing: Smoothing, gradient: bool = False) -> Score:
+    def score(self, smoothing: Smoothing, gradient: bool = False) -> Candidates:
         rows, tally, count = self.folds.rows, Tally(self.folds, 1), len(self.repeats)
         held = slice(None) if len(self.held) == len(rows) else self.held
         w, slope, effective_df = rows.w[held], np.zeros(rows.x.shape[1]), None
         for position, repeat in enumerate(self.repeats):
-            with stage(position / count, (position + 1) / count):
-                answers = repeat.answers(smoothing, gradient)
-            predicted = np.add(answers[VALUE], repeat.sites.offset, out=answers[VALUE])
+            checkpoint()
+            answers = repeat.answers(smoothing, gradient)
+            predicted = np.add(answers[VALUE], repeat.design.offset, out=answers[VALUE])
             tally.add(held, predicted[:, None], position)
             if gradient:
                 with np.errstate(all="ignore"):
-                    pulls = answers[EXTRA] * (w * (predicted - rows.y[held]))
-                slope += pulls.sum(axis=1, where=np.isfinite(pulls)) * (2 / count / w.sum())
+                    influences = answers[EXTRA] * (w * (predicted - rows.y[held]))
+                slope += influences.sum(axis=1, where=np.isfinite(influences)) * (2 / count / w.sum())
             if self.folds.single:
                 effective_df = float(np.mean(w / (w + np.fmax(answers[PRECISION], 0)))) * len(rows)
-        return Score(smoothing, tally.candidates([settings_of(smoothing)]), effective_df, slope if gradient else None)
+        scored = tally.candidates([smoothing.settings])
+        return replace(scored, effective_df=effective_df, gradient=slope if gradient else None)
 
-    def score_all(self, smoothings: list[Smoothing]) -> list[Score]:
+    def score_all(self, smoothings: list[Smoothing]) -> list[Candidates]:
         total = sum(map(self.seconds, smoothings)) if len(smoothings) >= 4 else 0.0
-        # Long scores go one by one, with their rows shared out, so that progress moves and memory holds one.
-        longest = np.inf if current().cluster and self.sites.on_line else _LONG_SCORE
+        longest = np.inf if current().cluster and self.design.on_line else _LONG_SCORE
         if _WORTH_THREADS * len(smoothings) < total < longest * len(smoothings):
-            return spread(Scorer.score, self, smoothings, total * max(self.passes / len(smoothings), 1))
-        scores = []
-        for done, smoothing in enumerate(smoothings):
-            with stage(done / len(smoothings), (done + 1) / len(smoothings)):
-                scores.append(self.score(smoothing))
-        return scores
+            return spread(Validator.score, self, smoothings, total * max(self.passes / len(smoothings), 1))
+        return [*map(self.score, smoothings)]
 
+    def trials(self, pattern: Smoothing, domain: Domain) -> Trials:
+        def score(bandwidths: list[Array], gradient: bool) -> list[Candidates]:
+            smoothings = [replace(pattern, bandwidth=bandwidth) for bandwidth in bandwidths]
+            return [self.score(each, gradient) for each in smoothings] if gradient else self.score_all(smoothings)
 
-def anchored(rough: Candidates, best: Candidates) -> Candidates:
-    """Rough errors, each scaled as the best of them must be to equal its better measurement."""
-
-    def scaled(estimates: Array, measured: Array) -> Array:
-        reference = estimates[rough.best]
-        with np.errstate(all="ignore"):
-            ratios = np.where(estimates == reference, 1.0, estimates / reference)
-            result: Array = np.where(np.isfinite(ratios), ratios * measured, estimates)
-        result[rough.best] = measured[0]
-        return result
-
-    unanswered = rough.unanswered.copy()
-    unanswered[rough.best] = best.unanswered[0]
-    fields = "errors", "standard_errors", "fold_errors", "repeat_errors"
-    errors = {name: scaled(getattr(rough, name), getattr(best, name)) for name in fields}
-    return Candidates(settings=rough.settings, unanswered=unanswered, **errors)
+        return Trials(domain, score)

@@ -1,6 +1,6 @@
-"""The careful method: each query's own window, about that query, with its largest weight scaled to 1.
+"""The reference method: each query's own window, about that query, with its largest weight scaled to 1.
 
-Nothing here cancels or underflows, so it defines the estimator, and it answers wherever a faster method is in doubt.
+Nothing here cancels or underflows, so it defines the estimator, and serves where a faster method is ill-conditioned.
 """
 
 from collections.abc import Iterator
@@ -12,54 +12,55 @@ from kernelwright.core.linalg.tiles import runs
 from kernelwright.core.local.kernels import Gaussian
 from kernelwright.core.local.patch import FARTHEST, Patch, Where
 from kernelwright.core.local.running_sums import window
-from kernelwright.core.local.smoother import Question, Smoother
-from kernelwright.core.local.solve import Solution
+from kernelwright.core.local.smoother import Queries, Smoother
+from kernelwright.core.local.solve import NormalEquations
 from kernelwright.core.runtime import threaded
 
 _BATCH_VALUES = 200_000
+"""A batch that stays in the cache."""
 _WILD = 10.0
 """Where the rows leave the answer open, no answer is chosen that magnifies their noise by more than this."""
 _LOWEST = -(Gaussian.reach**2) / 2
 
 
 class Windows(Patch):
-    def __init__(self, smoother: Smoother, question: Question, where: Where) -> None:
-        """`where` is a slice of the sites for all the queries, or a row of sites for each."""
-        super().__init__(smoother, question)
-        sites, terms, self._where = self.sites, smoother.terms, where
-        points = sites.numbers[:, None, where] if isinstance(where, slice) else sites.numbers[:, where]
-        u = points - self.queries[:, :, None]
+    def __init__(self, smoother: Smoother, queries: Queries, where: Where) -> None:
+        """`where` is a slice of the points for all the queries, or a row of points for each."""
+        super().__init__(smoother, queries)
+        design, terms, self._where = self.design, smoother.terms, where
+        points = design.numbers[:, None, where] if isinstance(where, slice) else design.numbers[:, where]
+        u = points - self.places[:, :, None]
         u /= smoother.widths[:, :, None]
         self._weights, self.shift = self._weigh(points, u)
-        weighted = self._weights * sites.w[where]
-        at_query = np.zeros((terms.count, len(question)))
+        weighted = self._weights * design.w[where]
+        at_query = np.zeros((terms.count, len(queries)))
         at_query[0] = 1
         if terms.count == 1:
             self._monomials = np.ones((1, 1))
-            gram, moments = weighted.sum(axis=1)[None, None], np.vecdot(weighted, sites.y[where])[None]
+            gram, moments = weighted.sum(axis=1)[None, None], np.vecdot(weighted, design.y[where])[None]
         else:
             u *= smoother.stretch[:, :, None]
             self._monomials = terms.at(u.clip(-FARTHEST, FARTHEST, out=u)).swapaxes(0, 1)
             weighted = self._monomials * weighted[:, None]
             gram = (weighted @ self._monomials.swapaxes(1, 2)).transpose(1, 2, 0)
-            moments = np.vecdot(weighted, sites.y[where][..., None, :]).T
-        self.solution = Solution(terms, gram, moments, at_query, gram.diagonal().T, final=True)
+            moments = np.vecdot(weighted, design.y[where][..., None, :]).T
+        self.solution = NormalEquations(terms, gram, moments, at_query, gram.diagonal().T, final=True)
         if terms.count > 1 and (undetermined := self.solution.precision == 0).any():
             parts = self.solution.coefficients[1].T[:, None] @ weighted
             self.solution.flatten(undetermined & (np.abs(parts).sum(axis=(1, 2)) > _WILD))
-        if question.own is not None:
+        if queries.own is not None:
             self.solution.precision = np.nan_to_num(self.solution.precision * np.exp(self.shift))
 
     def _weigh(self, points: Array, u: Array) -> tuple[Array, Array]:
         """The weights, and the log of what each row of them was divided by."""
-        smoother, question, where = self.smoother, self.question, self._where
-        excluded = None if question.own is None else self.sites.excluded(question.own, where)
+        smoother, queries, where = self.smoother, self.queries, self._where
+        excluded = None if queries.own is None else self.design.excluded(queries.own, where)
         weights = None if smoother.gaussian else smoother.kernel.weights(u).prod(axis=0)
-        shift, exponents = np.zeros(len(question)), None
+        shift, exponents = np.zeros(len(queries)), None
         if weights is not None and excluded is not None:
             weights[excluded] = 0
-        if self.sites.categorical:
-            exponents = np.sum([self.mismatch(feature, where, -0.5) for feature in self.sites.categorical], axis=0)
+        if self.design.categorical:
+            exponents = np.sum([self.mismatch(feature, where, -0.5) for feature in self.design.categorical], axis=0)
             shift += _lift(exponents, excluded if weights is None else weights == 0)
         if weights is None:
             numeric, beyond = self._exponents(points, u)
@@ -73,10 +74,10 @@ class Windows(Patch):
         return weights, shift
 
     def _exponents(self, points: Array, u: Array) -> tuple[Array, Array | float]:
-        """−½‖u‖², in a part per pair and one per query: far outside the data, u itself cannot tell sites apart."""
-        low, high = self.sites.bounds
-        nearest = np.minimum(np.maximum(self.queries, low), high)
-        if not (outside := nearest - self.queries).any():
+        """−½‖u‖², in a part per pair and one per query: far outside the data, u itself cannot tell points apart."""
+        low, high = self.design.bounds
+        nearest = np.minimum(np.maximum(self.places, low), high)
+        if not (outside := nearest - self.places).any():
             return -0.5 * np.einsum("kqm,kqm->qm", u, u), 0.0
         outside = (outside / self.smoother.widths).clip(-1e150, 1e150)
         inside = (points - nearest[:, :, None]) / self.smoother.widths[:, :, None]
@@ -94,62 +95,62 @@ def _lift(exponents: Array, excluded: Mask | None) -> Array:
     return tops
 
 
-def line_windows(smoother: Smoother, question: Question) -> tuple[Index, Index]:
-    """On a line without folds: a run of sites around each query that holds all those that count."""
-    x, queries, width = smoother.sites.x[0], question.x[0], float(smoother.widths[0, 0])
+def line_windows(smoother: Smoother, queries: Queries) -> tuple[Index, Index]:
+    """On a line without folds: a run of points around each query that holds all those that count."""
+    x, places, width = smoother.design.x[0], queries.x[0], float(smoother.widths[0, 0])
     if not smoother.gaussian:
-        return window(x, queries, width)
-    after = x.searchsorted(queries) if question.own is None else question.own + 1
-    before = after - (1 if question.own is None else 2)
-    left = np.where(before >= 0, queries - x.take(before, mode="clip"), np.inf)
-    right = np.where(after < len(x), x.take(after, mode="clip") - queries, np.inf)
+        return window(x, places, width)
+    after = x.searchsorted(places) if queries.own is None else queries.own + 1
+    before = after - (1 if queries.own is None else 2)
+    left = np.where(before >= 0, places - x.take(before, mode="clip"), np.inf)
+    right = np.where(after < len(x), x.take(after, mode="clip") - places, np.inf)
     radius = np.hypot(np.minimum(left, right), Gaussian.reach * width) * (1 + 1e-12)
-    start, end = x.searchsorted(queries - radius), x.searchsorted(queries + radius, side="right")
+    start, end = x.searchsorted(places - radius), x.searchsorted(places + radius, side="right")
     return np.minimum(start, np.maximum(before, 0)), np.maximum(end, np.minimum(after + 1, len(x)))
 
 
 def _batch_pairs(smoother: Smoother) -> int:
     """A batch's solve takes a round of Python for each term, so many terms want many queries at once."""
     terms = smoother.terms.count
-    return _BATCH_VALUES * min(1 + terms // 6, 10) // (len(smoother.sites.x) + 2 * terms)
+    return _BATCH_VALUES * min(1 + terms // 6, 10) // (len(smoother.design.x) + 2 * terms)
 
 
-def among_nearest(smoother: Smoother, question: Question, count: int) -> tuple[Array, Mask]:
-    """The answers from each query's nearest sites alone, and where a further site might have counted."""
+def among_nearest(smoother: Smoother, queries: Queries, count: int) -> tuple[Array, Mask]:
+    """The answers from each query's nearest points alone, and where a further point might have counted."""
     tree, gaussian = smoother.tree, smoother.gaussian
-    answers, doubtful = question.blank(), np.empty(len(question), dtype=np.bool_)
+    answers, ill_conditioned = queries.blank(), np.empty(len(queries), dtype=np.bool_)
 
     def work(run: slice) -> None:
-        some = question.take(run)
+        some = queries.take(run)
         distances, nearest = tree.query(smoother.points(some.x), count, p=2 if gaussian else np.inf)
         beyond = np.asarray(distances)[:, -1] * (1 - 1e-9) - 1e-14 * tree.maxes.max()  # Less their rounding.
         with np.errstate(all="ignore"):
             windows = Windows(smoother, some, np.sort(nearest, axis=1))
-            answers[:, run] = windows.answer()
-            doubtful[run] = ~(beyond > (np.sqrt(-2 * (windows.shift + _LOWEST)) if gaussian else 1))
+            answers[:, run] = windows.evaluate()
+            ill_conditioned[run] = ~(beyond > (np.sqrt(-2 * (windows.shift + _LOWEST)) if gaussian else 1))
 
-    threaded(work, runs(len(question), max(_batch_pairs(smoother) // count, 1)))
-    return answers, doubtful
+    threaded(work, runs(len(queries), max(_batch_pairs(smoother) // count, 1)))
+    return answers, ill_conditioned
 
 
-def batches(smoother: Smoother, question: Question) -> Iterator[tuple[Where, slice | tuple[Index, int]]]:
-    """Queries to take together, with their sites: a slice for all, or where each one's start and how many there are."""
-    sites, pairs = smoother.sites, _batch_pairs(smoother)
-    if not sites.on_line or sites.labels is not None or len(question) * len(sites) < pairs // 8:
-        yield from ((run, slice(None)) for run in runs(len(question), max(pairs // len(sites), 1)))
+def batches(smoother: Smoother, queries: Queries) -> Iterator[tuple[Where, slice | tuple[Index, int]]]:
+    """Queries to take together, with their points: a slice for all, or where each one's start and how many."""
+    design, pairs = smoother.design, _batch_pairs(smoother)
+    if not design.on_line or design.labels is not None or len(queries) * len(design) < pairs // 8:
+        yield from ((run, slice(None)) for run in runs(len(queries), max(pairs // len(design), 1)))
         return
-    start, end = line_windows(smoother, question)
+    start, end = line_windows(smoother, queries)
     # Windows of like length go together. A shorter one is filled up with its neighbours, whose weights are nil.
     classes = np.log2(np.maximum(end - start, 16)).astype(np.intp)
     for members in (np.flatnonzero(classes == size) for size in np.unique(classes)):
         length = max(int((end - start)[members].max()), 1)
         for run in runs(len(members), max(pairs // length, 1)):
-            starts = np.minimum(start[members[run]], len(sites) - length)
+            starts = np.minimum(start[members[run]], len(design) - length)
             low, high = starts.min(), starts.max() + length
             yield members[run], slice(low, high) if high - low < 1.3 * length else (starts, length)
 
 
-def careful(smoother: Smoother, question: Question, sites: slice | tuple[Index, int]) -> Array:
+def reference(smoother: Smoother, queries: Queries, design: slice | tuple[Index, int]) -> Array:
     with np.errstate(all="ignore"):
-        where = sites if isinstance(sites, slice) else sites[0][:, None] + np.arange(sites[1])
-        return Windows(smoother, question, where).answer()
+        where = design if isinstance(design, slice) else design[0][:, None] + np.arange(design[1])
+        return Windows(smoother, queries, where).evaluate()

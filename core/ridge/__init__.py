@@ -1,1 +1,1 @@
-"""Kernel ridge, and the kernels and factorisations that kernel logistic shares with it."""
+"""One penalised fit for every kernel and family: minimise Σ w·loss(y, Kα + b) + (ridge/2)·αᵀKα."""

@@ -8,15 +8,17 @@ from abc import ABC, abstractmethod
 from contextlib import suppress
 
 import numpy as np
-from scipy.linalg import lapack
 
 from kernelwright.core.arrays import Array, Index
 from kernelwright.core.data.rows import Rows
-from kernelwright.core.ridge.spectrum import EPSILON, Problem, blas_for, moments
+from kernelwright.core.linalg.precision import Precision
+from kernelwright.core.ridge.spectrum import EPSILON, Problem, moments
+from kernelwright.core.runtime import blas_for
 
 _NEARLY_NO_RIDGE = 1e-7
 """Times the lowest eigenvalue that counts: it stands in for the limit of no ridge."""
 _INTERPOLATED = 1e-6
+"""A lower 1 − leverage has too few digits to divide by."""
 _FAINT_RIDGE = 1e-12
 """Times the trace. Under it, a row that the fit interpolates leaves only rounding error in 1 − leverage."""
 
@@ -44,7 +46,7 @@ class Hat(ABC):
         return False
 
     def held_out(self, held: Index, ridges: Array) -> Array:
-        """For folds of one size, given as (folds, size): predictions of shape (folds, size, ridges), NaN if unsure."""
+        """For folds of one size, given as (folds, size): predictions (folds, size, ridges), NaN if singular."""
         basis, gains, roots = self.basis(held.ravel()), self.gains(ridges), self.roots[held][..., None]
         y, residuals = self.rows.y[held][..., None], basis @ (gains * self.coordinates[:, None])
         residuals = residuals.reshape(*held.shape, -1)
@@ -92,30 +94,20 @@ class FeatureHat(Hat):
 
 
 class CholeskyHat(Hat):
-    """For one ridge, B is the inverse of the Cholesky factor of K + ridge·I, with the constant projected out."""
+    """For one ridge, R is the precision matrix."""
 
     low_rank = False
 
-    def __init__(self, rows: Rows, matrix: Array, intercept: bool, ridge: float) -> None:
-        """Overwrites the kernel matrix."""
+    def __init__(self, rows: Rows, covariance: Array, intercept: bool) -> None:
         super().__init__(rows)
-        if rows.weights is not None:
-            matrix *= np.outer(self.roots, self.roots)
-        matrix.flat[:: len(rows) + 1] += ridge
-        with blas_for(len(rows)):
-            self._inverse = lapack.dtrtri(lapack.dpotrf(matrix.T, overwrite_a=True)[0], overwrite_c=True)[0]
-        constant = self.roots @ self._inverse
-        self._unit = intercept * constant / np.linalg.norm(constant)
-        self.coordinates = self._projected((self.roots * rows.y) @ self._inverse)
+        self._precision = Precision(covariance, intercept * self.roots)
+        self.coordinates = self._precision.projected(self._precision.whitened(self.roots * rows.y))
 
     def basis(self, held: Index) -> Array:
-        return self._projected(self._inverse[held])
+        return self._precision.projected(self._precision.inverse.T[held])
 
     def gains(self, ridges: Array) -> Array:
         return np.ones((len(self.rows), 1))
-
-    def _projected(self, vectors: Array) -> Array:
-        return np.asarray(vectors - (vectors @ self._unit)[..., None] * self._unit)
 
 
 class KernelHat(Hat):

@@ -12,43 +12,29 @@ from scipy.linalg import cho_solve, cholesky, lapack, solve_triangular
 
 from kernelwright.core.arrays import Array, Index
 from kernelwright.core.data.rows import Rows
+from kernelwright.core.kernels import Kernel
 from kernelwright.core.linalg.cholesky import Factor
 from kernelwright.core.linalg.conjugate import iterates
-from kernelwright.core.linalg.distances import Fill, Gaussian, Kernel, Singles, exponentiate_singly, exponents
+from kernelwright.core.linalg.distances import Singles
 from kernelwright.core.linalg.tiles import TILE_PAIRS, kernel_matrix, runs
-from kernelwright.core.ridge.kernels import RADIAL
 from kernelwright.core.ridge.planner import USUAL_PASSES, pass_seconds
-from kernelwright.core.ridge.space import Space
-from kernelwright.core.ridge.spectrum import blas_for, moments
-from kernelwright.core.runtime import spread, stage, step
+from kernelwright.core.ridge.spectrum import moments
+from kernelwright.core.runtime import blas_for, spread
 
 _TASK_PAIRS = 2**24
+"""A twentieth of a second, beside which a cluster's overhead is small."""
 _BLOCK_PAIRS = 2**20
+"""Enough rows at once for the Gram matrix's product to run at full speed."""
 _GRAM_VALUES = 2**24
 """The tasks of a pass hand back no more numbers than this."""
 _TOLERANCE = 1e-3
 """The share of the objective that may be left to gain."""
 _IDLE = 0.5
+"""Degrees of freedom that are not worth their centres."""
 _PROBES = 3
 """Random directions that estimate each row's leverage under the sample's Gram matrix."""
 _UNREPRESENTATIVE = 2.0
 """Where the table's leverages add up to this many times the sample's, it has rows unlike any sampled one."""
-_SINGLE_VARIANCE = 1e-15
-"""Of a Gaussian value's error in single precision."""
-
-
-@dataclass(frozen=True)
-class _SingleGaussian(Gaussian):
-    """Takes the exponential, which is most of a pass's time, in single precision."""
-
-    def between(self, queries: Array, sources: Array) -> Fill:
-        exponent = exponents(queries, sources)[0]
-
-        def fill(rows: slice, columns: slice, out: Array) -> None:
-            exponent(rows, columns, out)
-            exponentiate_singly(out, out)
-
-        return fill
 
 
 @dataclass(frozen=True)
@@ -56,26 +42,26 @@ class _Table:
     """What every task of every pass needs."""
 
     rows: Rows
-    space: Space
+    kernel: Kernel
     centres: Array
 
 
 def _gram_part(table: _Table, task: tuple[slice, Array]) -> Array:
     part, inverse = table.rows.take(task[0]), task[1]
     sums = np.zeros((len(inverse) + 2, len(inverse) + 2))
-    for run in runs(len(part), _BLOCK_PAIRS // (len(inverse) + table.space.width)):
+    for run in runs(len(part), _BLOCK_PAIRS // (len(inverse) + table.kernel.width)):
         block = part.take(run)
-        features = inverse @ kernel_matrix(table.space.kernel, table.centres, table.space.points(block.x))
+        features = inverse @ kernel_matrix(table.kernel, table.centres, table.kernel.points(block.x))
         sums += moments(features.T, block.y, block.weights)
     return sums
 
 
-def _gradient_part(table: _Table, task: tuple[slice, Kernel, Array, bool]) -> tuple[Array, Singles]:
+def _gradient_part(table: _Table, task: tuple[slice, Array, bool]) -> tuple[Array, Singles]:
     """Each row of `fits` is a β and a b. With r = Kβ + b for the first, less y if asked: Kᵀ(w∘r), Σ w·r and Σ w·r².
     The others are probes, and give each row's w·mean((Kβ + b)²). Each kernel value serves all the products."""
-    run, kernel, fits, less_y = task
+    run, fits, less_y = task
     part, rank = table.rows.take(run), len(table.centres)
-    fill, height = kernel.between(table.space.points(part.x), table.centres), max(TILE_PAIRS // rank, 16)
+    fill, height = table.kernel.between(table.kernel.points(part.x), table.centres), max(TILE_PAIRS // rank, 16)
     sums, memory, betas = np.zeros(rank + 2), np.empty((height, rank)), fits[:, :-1].T.copy()
     values = np.tile(fits[:, -1], (len(part), 1))
     residuals = values[:, 0]
@@ -90,14 +76,14 @@ def _gradient_part(table: _Table, task: tuple[slice, Kernel, Array, bool]) -> tu
 
 
 class Nystrom:
-    def __init__(self, rows: Rows, space: Space, sampled: Index, factor: Factor, ridge: float) -> None:
+    def __init__(self, rows: Rows, kernel: Kernel, sampled: Index, factor: Factor, ridge: float) -> None:
         """`factor` is that of the rows `sampled`. Its pivots are the centres, less any last ones that together would
-        bring under a degree of freedom at this ridge."""
+        bring under a degree of df at this ridge."""
         squares = np.einsum("ij,ij,i->j", factor.features, factor.features, rows.w[sampled]) * len(rows) / len(sampled)
         self._rank = max(int(np.count_nonzero(np.cumsum(squares[::-1]) >= _IDLE * ridge)), 1)
         self._sampled, self._pivots = sampled, factor.pivots[: self._rank]
         self._features, self.centres = factor.features[:, : self._rank], rows.x[sampled[self._pivots]]
-        self._table = _Table(rows, space, space.points(self.centres))
+        self._table = _Table(rows, kernel, kernel.points(self.centres))
         self._inverse: Array = lapack.dtrtri(self._features[self._pivots], lower=True)[0]
 
     def coefficients(self, theta: Array) -> Array:
@@ -110,14 +96,13 @@ class Nystrom:
     def _moments(self, table: _Table) -> Array:
         size, at_once = len(table.rows), max(_GRAM_VALUES // self._rank**2, 2)
         tasks = [(run, self._inverse) for run in runs(size, max(_TASK_PAIRS // (4 * self._rank), 2 * self._rank))]
-        sums, seconds = np.zeros((self._rank + 2, self._rank + 2)), pass_seconds(table.space, size, self._rank, True)
+        sums, seconds = np.zeros((self._rank + 2, self._rank + 2)), pass_seconds(table.kernel, size, self._rank, True)
         for run in runs(len(tasks), at_once):
-            with stage(run.start / len(tasks), run.stop / len(tasks)):
-                sums = sum(spread(_gram_part, table, tasks[run], seconds), sums)
+            sums = sum(spread(_gram_part, table, tasks[run], seconds), sums)
         return sums
 
     def iterated(self, ridge: float, intercept: bool, with_df: bool) -> tuple[Array, float, float | None] | None:
-        """θ, b and estimated degrees of freedom, by conjugate gradients from the sample's own fit, preconditioned by
+        """θ, b and estimated degrees of df, by conjugate gradients from the sample's own fit, preconditioned by
         its Gram matrix. None where `moments` is quicker, from the start or by the time that this has not converged."""
         most = int(self._seconds(gram=True) / self._seconds(gram=False))
         if most <= USUAL_PASSES:
@@ -136,31 +121,26 @@ class Nystrom:
 
         def gradient(points: Array, less_y: bool = False) -> tuple[Array, float, Singles]:
             fits = np.column_stack([self.coefficients(points[:, : self._rank]), points[:, -1] * intercept])
-            parts, squares = self._pass(kernel, fits, less_y)
+            parts, squares = self._pass(fits, less_y)
             slopes = np.append(self._inverse @ parts[:-2], parts[-2])[: len(free)] + penalty * points[0]
             return slopes, float(parts[-1] + penalty @ points[0] ** 2), squares
 
-        with stage(0, 0.05):
-            upper = root(sums := self._sampled_moments())
-        kernel, start = self._quickest_kernel(float(upper.diagonal().min()) ** 2), precondition(sums[free, self._rank])
+        upper = root(sums := self._sampled_moments())
+        start = precondition(sums[free, self._rank])
         probes = solve_triangular(upper, np.random.default_rng(0).normal(size=(len(free), _PROBES)), check_finite=False)
-        with stage(0.05, 0.25):
-            slopes, objective, leverages = gradient(np.vstack([start, probes.T]), less_y=True)
+        slopes, objective, leverages = gradient(np.vstack([start, probes.T]), less_y=True)
         if leverages.sum() > _UNREPRESENTATIVE * (self._shares @ leverages[self._sampled]):
-            with stage(0.25, 0.3):
-                upper = root(self._moments(replace(self._table, rows=self._drawn_by(leverages))))
+            upper = root(self._moments(replace(self._table, rows=self._drawn_by(leverages))))
         steps = iterates(lambda direction: gradient(direction[None])[0], precondition, -slopes)
         next(steps)
-        with stage(0.3, 1):
-            for count in range(most):
-                with step(count, USUAL_PASSES):
-                    moved, _, energy = next(steps)
-                if energy <= _TOLERANCE * (objective + slopes @ moved):
-                    point, freedom = start + moved, None
-                    if with_df:
-                        inverse = lapack.dtrtri(upper)[0]
-                        freedom = len(free) - float(penalty @ np.vecdot(inverse, inverse))
-                    return point[: self._rank], float(point[-1]) * intercept, freedom
+        for _ in range(most):
+            moved, _, energy = next(steps)
+            if energy <= _TOLERANCE * (objective + slopes @ moved):
+                point, df = start + moved, None
+                if with_df:
+                    inverse = lapack.dtrtri(upper)[0]
+                    df = len(free) - float(penalty @ np.vecdot(inverse, inverse))
+                return point[: self._rank], float(point[-1]) * intercept, df
         return None
 
     def _drawn_by(self, leverages: Singles) -> Rows:
@@ -171,12 +151,6 @@ class Nystrom:
         drawn = np.sort(order[:count])
         shares = np.maximum(priorities[order[count]] / np.maximum(leverages[drawn], 1e-30), 1)
         return replace(rows.take(drawn), weights=rows.w[drawn] * shares)
-
-    def _quickest_kernel(self, least_curvature: float) -> Kernel:
-        """Errors in K act as a penalty on β, which must be nothing beside the objective's own curvature."""
-        kernel, weight = self._table.space.kernel, self._table.rows.w.sum()
-        penalty = _SINGLE_VARIANCE * weight * np.sum(self._inverse**2)
-        return _SingleGaussian() if kernel == RADIAL["gaussian"] and penalty < 0.1 * least_curvature else kernel
 
     @cached_property
     def _shares(self) -> Array:
@@ -190,12 +164,12 @@ class Nystrom:
         some = self._table.rows.take(self._sampled)
         return moments(self._features, some.y, some.w * self._shares)
 
-    def _pass(self, kernel: Kernel, fits: Array, less_y: bool) -> tuple[Array, Singles]:
+    def _pass(self, fits: Array, less_y: bool) -> tuple[Array, Singles]:
         size = len(self._table.rows)
-        count = 2 * -(-size * (self._rank + 4 * self._table.space.width) // (2 * _TASK_PAIRS))
-        tasks = [(run, kernel, fits, less_y) for run in runs(size, -(-size // count))]
+        count = 2 * -(-size * (self._rank + 4 * self._table.kernel.width) // (2 * _TASK_PAIRS))
+        tasks = [(run, fits, less_y) for run in runs(size, -(-size // count))]
         parts = spread(_gradient_part, self._table, tasks, USUAL_PASSES * self._seconds(False))
         return np.sum([sums for sums, _ in parts], 0), np.concatenate([squares for _, squares in parts])
 
     def _seconds(self, gram: bool) -> float:
-        return pass_seconds(self._table.space, len(self._table.rows), self._rank, gram)
+        return pass_seconds(self._table.kernel, len(self._table.rows), self._rank, gram)

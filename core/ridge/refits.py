@@ -11,10 +11,13 @@ from kernelwright.core.ridge.spectrum import Problem, moments
 from kernelwright.core.selection.folds import Folds
 
 BATCH_VALUES = 2**22
+"""In the Gram matrices that are held at once."""
 _MOST_FOLDS = 256
+"""Summing the others' moments takes time in the square of a batch's folds."""
 _SMALL_VALUES = 2**17
 """Up to here, folds are padded to one size and multiplied in one call."""
 _BLOCK_ROWS = 8_192
+"""Bounds the copy of the held-out rows' features."""
 
 
 @dataclass(frozen=True)

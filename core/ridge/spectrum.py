@@ -4,30 +4,25 @@ With C and g the weighted, centred Gram matrix of L and its product with y, θ =
 Arrays may have a leading axis over training sets.
 """
 
-from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import ceil
 
 import numpy as np
-from scipy.linalg import cho_solve, lapack
 
 from kernelwright.core.arrays import Array, Index
 from kernelwright.core.data.rows import Rows
+from kernelwright.core.linalg import lapack
 from kernelwright.core.linalg.tiles import runs
-from kernelwright.core.runtime import parallel_blas, threaded
+from kernelwright.core.runtime import blas_for, threaded
 
 EPSILON = float(np.finfo(np.float64).eps)
 _BLOCK_VALUES = 2**18
+"""A block that stays in the cache."""
 _MOST_PARTS = 16
+"""Partial Gram matrices held at once."""
 CLEAR_RIDGE = 1e-13
 """Times the trace: above it, rounding cannot make Cholesky fail."""
-_THREADED_ORDER = 1_000
-
-
-def blas_for(order: int) -> AbstractContextManager[object]:
-    """All the threads, for a matrix that is large enough to repay waking them."""
-    return parallel_blas() if order >= _THREADED_ORDER else nullcontext()
 
 
 def moments(features: Array, y: Array, weights: Array | None, rows: Index | None = None) -> Array:
@@ -113,10 +108,9 @@ class Problem:
         """θ at one ridge, and the trace of the smoother matrix less the intercept's 1."""
         if ridge > CLEAR_RIDGE * (self.gram.trace() + self.weight * (self.centre @ self.centre)) and len(self.gram):
             with blas_for(len(self.gram)):
-                lower = np.linalg.cholesky(self.gram + ridge * np.eye(len(self.gram)))
-                inverse = lapack.dtrtri(lower.T)[0]
-            freedom = len(inverse) - ridge * float(np.sum(inverse**2))
-            return cho_solve((lower, True), self.cross, check_finite=False), freedom
+                inverse = lapack.inverse_factor(np.tril(self.gram) + ridge * np.eye(len(self.gram)))
+            df = len(inverse) - ridge * float(np.sum(inverse**2))
+            return inverse @ self.cross @ inverse, df
         gains = self.gains(np.array([ridge]), rows)
         return self.filtered(gains)[:, 0], float(self.spectrum[0] @ gains[:, 0])
 

@@ -8,9 +8,10 @@ from scipy.linalg import lapack
 
 from kernelwright.core.arrays import Array
 from kernelwright.core.data.rows import Rows
-from kernelwright.core.ridge.spectrum import blas_for
+from kernelwright.core.runtime import blas_for
 
 _WORKSPACE = 64
+"""Columns, enough for LAPACK's blocked algorithms."""
 
 
 def dual_path(rows: Rows, matrix: Array, ridges: Array, intercept: bool) -> tuple[Array, Array]:

@@ -13,9 +13,10 @@ from kernelwright.core.arrays import Array
 from kernelwright.core.errors import BudgetError, ConvergenceError
 from kernelwright.core.estimator import Outcome, Task
 from kernelwright.core.estimators import fit_estimator
+from kernelwright.core.kernels.stationary import Matern32
 from kernelwright.core.report import Notice
-from kernelwright.core.ridge.relevance import LAPLACIAN_STRETCH, relevant_bandwidths
-from kernelwright.core.runtime import current, stage, threaded, using
+from kernelwright.core.runtime import current, step, threaded, using
+from kernelwright.core.selection.likelihood import LAPLACIAN_STRETCH, relevant_bandwidths
 from kernelwright.core.spec import Estimator, KernelLogistic, KernelRidge, LocalPolynomial, NadarayaWatson
 
 _ROWS_IN_A_SECOND = 700
@@ -46,9 +47,8 @@ def compare(task: Task, classifies: bool) -> tuple[Outcome, list[Outcome]]:
         return rivals[0][1], [outcome for _, outcome in rivals]
 
     rows = folds.rows.take(folds.labels[0] < 0) if folds.scheme == "holdout" else folds.rows
-    with stage(0, 0.2):
-        rivals = _contest(replace(task, rows=rows, folds=folds), classifies, sampled=True)
-    with stage(0.2, 1), using(replace(current(), time_budget=0.8 * budget)):
+    rivals = _contest(replace(task, rows=rows, folds=folds), classifies, sampled=True)
+    with using(replace(current(), time_budget=0.8 * budget)):
         best = fit_estimator(task, rivals[0][0])
     detail = f"The kinds were compared on {len(folds.rows):,} random rows, and the best was then tuned anew."
     best = replace(best, notices=[*best.notices, Notice("compared_on_sample", detail)])
@@ -56,14 +56,13 @@ def compare(task: Task, classifies: bool) -> tuple[Outcome, list[Outcome]]:
 
 
 def _contest(task: Task, classifies: bool, sampled: bool) -> list[tuple[Estimator, Outcome]]:
-    with stage(0, 0.2):
+    with step(0, 0.3, 1):
         entrants = _entrants(task, classifies, sampled)
-    with stage(0.2, 0.7):
-        screened = threaded(lambda entrant: _tried(replace(task, bandwidths=entrant.screen), entrant), entrants)
+    screened = threaded(lambda entrant: _tried(replace(task, bandwidths=entrant.screen), entrant), entrants)
     lowest = min(map(_error, screened))
     close = [index for index, entrant in enumerate(entrants) if _error(screened[index]) < entrant.close * lowest]
     optimism = _OPTIMISM * (len(task.features) + 1) / len(task.rows)
-    with stage(0.7, 1), using(replace(current(), time_budget=current().time_budget / 2 / max(len(close), 1))):
+    with using(replace(current(), time_budget=current().time_budget / 2 / max(len(close), 1))):
         for index, outcome in zip(close, threaded(lambda index: _tried(task, entrants[index]), close), strict=True):
             if _error(outcome) * (1 + optimism) < lowest or lowest < _error(outcome) < _error(screened[index]):
                 screened[index] = outcome
@@ -75,7 +74,10 @@ def _contest(task: Task, classifies: bool, sampled: bool) -> list[tuple[Estimato
 
 def _entrants(task: Task, classifies: bool, sampled: bool) -> list[_Entrant]:
     """Matérn 3/2 suits most real tables, the Laplacian rough or additive ones, and the Gaussian very smooth ones."""
-    proposal, width = relevant_bandwidths(task.rows, "matern32", task.bandwidths[0]), len(task.features)
+    proposal, width = (
+        relevant_bandwidths(task.rows, Matern32.of(task.rows, task.rows.scales), np.isnan(task.bandwidths[0])),
+        len(task.features),
+    )
     penalised = KernelLogistic if classifies else KernelRidge
     few = len(task.rows) < _FEW_ROWS * (width + 1)
     entrants = [] if few else [_Entrant(penalised(kernel="gaussian"), [proposal / 1.5], _CLOSE)]

@@ -28,6 +28,11 @@ class Folds:
     labels: Index
     """Shape (repeats, rows). Every fold from 0 to `count` − 1 has rows; a row labelled −1 is never held out."""
     count: int
+    sources: Index | None = None
+    """Each row's position among the task's, where these are some of them or in another order."""
+
+    def positions(self, rows: Index) -> Index:
+        return rows if self.sources is None else self.sources[rows]
 
     @property
     def ordered(self) -> bool:
@@ -77,7 +82,7 @@ class Folds:
         relabelled = [np.unique(labels[kept], return_inverse=True)[1] - self.ordered for labels in self.labels]
         count = max(int(labels.max()) for labels in relabelled) + 1
         labels = np.array([labels for labels in relabelled if labels.max() + 1 == count])
-        return replace(self, rows=self.rows.take(kept), labels=labels, count=count)
+        return replace(self, rows=self.rows.take(kept), labels=labels, count=count, sources=self.positions(kept))
 
     def thinned(self, most: int) -> "Folds":
         """The same scheme on about `most` rows, for a rough search. Its first and last folds always keep a row."""

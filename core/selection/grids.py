@@ -9,7 +9,6 @@ import numpy as np
 from kernelwright.core.arrays import Array
 from kernelwright.core.data.rows import Rows
 from kernelwright.core.errors import InputError, listed, quoted, unknown_name
-from kernelwright.core.report import Notice, Settings
 from kernelwright.core.spec import (
     Bandwidth,
     BandwidthGrid,
@@ -34,12 +33,12 @@ def values(setting: Tunable) -> Array:
             return np.array([np.nan if setting == "auto" else setting], dtype=np.float64)
 
 
-def _tunables(estimator: Estimator) -> dict[str, Bandwidth]:
+def tunables(estimator: Estimator) -> dict[str, Bandwidth]:
     """The numeric settings in force, with their defaults."""
     if not isinstance(estimator, Penalised):
         degree = estimator.degree if isinstance(estimator, LocalPolynomial) else 0
         return {"bandwidth": estimator.bandwidth, "degree": degree}
-    found: dict[str, Bandwidth] = {"degree": estimator.degree or 2}
+    found: dict[str, Bandwidth] = {"degree": estimator.degree or 2, "period": estimator.period or 1}
     for usual, other in ("bandwidth", "gamma"), ("ridge", "ridge_per_row"):
         name = usual if getattr(estimator, other) is None else other
         found[name] = "auto" if getattr(estimator, name) is None else getattr(estimator, name)
@@ -60,11 +59,11 @@ def _count(setting: Bandwidth) -> int:
 
 def candidate_count(estimator: Estimator) -> int:
     """The size of the crossed grids, without building them. An `auto` counts as one."""
-    return len(kernels(estimator)) * math.prod(map(_count, _tunables(estimator).values()))
+    return len(kernels(estimator)) * math.prod(map(_count, tunables(estimator).values()))
 
 
 def needs_choosing(estimator: Estimator) -> bool:
-    settings = _tunables(estimator).values()
+    settings = tunables(estimator).values()
     leaves = [leaf for setting in settings for leaf in (setting.values() if isinstance(setting, dict) else [setting])]
     return "auto" in leaves or candidate_count(estimator) > 1
 
@@ -85,7 +84,7 @@ def bandwidths(estimator: Estimator, rows: Rows, features: list[str]) -> list[Ar
     """Each bandwidth to try, with an entry per feature. NaN marks `auto`."""
     if isinstance(estimator, Penalised) and estimator.gamma is not None:
         return [np.full(len(features), (2 * gamma) ** -0.5) for gamma in values(estimator.gamma)]
-    return list(_expanded(_tunables(estimator)["bandwidth"], rows, features))
+    return list(_expanded(tunables(estimator)["bandwidth"], rows, features))
 
 
 def _expanded(setting: Bandwidth, rows: Rows, features: list[str]) -> Iterator[Array]:
@@ -112,29 +111,3 @@ def _expanded(setting: Bandwidth, rows: Rows, features: list[str]) -> Iterator[A
             yield from map(np.array, product(*(values(setting[name]) for name in features)))
         case _:
             yield from (np.full(len(features), value) for value in values(setting))
-
-
-def at_bound(what: str, value: float, low: float, high: float) -> list[Notice]:
-    """A notice if the chosen value is an end of the values searched."""
-    if not low < high or low * (1 + 1e-6) < value < high * (1 - 1e-6) or value == 0:
-        return []
-    end, beyond = ("lowest", "lower") if value <= low * (1 + 1e-6) else ("highest", "higher")
-    detail = f"The best {what}, {value:.4g}, is the {end} that was tried: a {beyond} one may be better."
-    return [Notice("optimum_at_bound", detail)]
-
-
-def grid_edges(estimator: Estimator, tried: list[Array], chosen: Settings, features: list[str]) -> list[Notice]:
-    """Notices for the settings whose best value is an end of their grid."""
-    notices = []
-    for name, setting in _tunables(estimator).items():
-        if name == "bandwidth":
-            lows, highs = np.min(tried, axis=0), np.max(tried, axis=0)
-            shared = all(np.ptp(bandwidth) == 0 for bandwidth in tried)
-            names = [name] if shared else [f"bandwidth of {quoted(feature)}" for feature in features]
-            for position, what in enumerate(names):
-                notices += at_bound(what, chosen.bandwidth[position], lows[position], highs[position])
-        elif name != "degree" and isinstance(setting, Grid | Range):
-            value = chosen.descent.steps if name == "descent.steps" and chosen.descent else getattr(chosen, name)
-            grid = values(setting)
-            notices += at_bound(name, value, grid.min(), grid.max())
-    return notices

@@ -5,43 +5,40 @@ import math
 import numpy as np
 
 from kernelwright.core.arrays import Array
-from kernelwright.core.report import Metrics, RowCounts
+from kernelwright.core.report import Errors
 
-_SURE = 1e-15
+_LEAST_PROBABILITY = 1e-15
+"""Keeps the log-loss of a sure mistake finite."""
 
 
 def finite(value: float | None) -> float | None:
     return float(value) if value is not None and math.isfinite(value) else None
 
 
-def regression_metrics(y: Array, predicted: Array, rows: RowCounts, unanswered: int) -> Metrics:
-    with np.errstate(over="ignore"):
-        mse, variance = float(np.mean((y - predicted) ** 2)), float(np.var(y - y[0]))
-    return Metrics(
-        mse=finite(mse),
-        rmse=finite(math.sqrt(mse)),
-        mae=finite(float(np.mean(np.abs(y - predicted)))),
-        r2=finite(1 - mse / variance) if variance > 0 else None,
-        rows=rows,
-        unanswered=unanswered,
+def regression_errors(y: Array, predicted: Array, weights: Array | None = None) -> Errors:
+    with np.errstate(over="ignore", invalid="ignore"):
+        shifted = y - y[0]
+        mse, variance = (
+            float(np.average(each**2, weights=weights))
+            for each in (y - predicted, shifted - np.average(shifted, weights=weights))
+        )
+        mae = float(np.average(np.abs(y - predicted), weights=weights))
+    r2 = finite(1 - mse / variance) if variance > 0 else None
+    return Errors(mse=finite(mse), rmse=finite(math.sqrt(mse)), mae=finite(mae), r2=r2)
+
+
+def classification_errors(y: Array, probability: Array, weights: Array | None = None) -> Errors:
+    given_to_truth = np.maximum(np.where(y == 1, probability, 1 - probability), _LEAST_PROBABILITY)
+    return Errors(
+        log_loss=float(np.average(-np.log(given_to_truth), weights=weights)),
+        accuracy=float(np.average((probability > 0.5) == y, weights=weights)),
+        auc=auc(y, probability, np.ones(len(y)) if weights is None else weights),
     )
 
 
-def classification_metrics(y: Array, probability: Array, rows: RowCounts, unanswered: int) -> Metrics:
-    given_to_truth = np.maximum(np.where(y == 1, probability, 1 - probability), _SURE)
-    return Metrics(
-        log_loss=float(-np.log(given_to_truth).mean()),
-        accuracy=float(np.mean((probability > 0.5) == y)),
-        auc=auc(y, probability),
-        rows=rows,
-        unanswered=unanswered,
-    )
-
-
-def auc(y: Array, scores: Array) -> float | None:
+def auc(y: Array, scores: Array, weights: Array) -> float | None:
     """The chance that a positive row outscores a negative one, a tie counting half."""
-    negatives, positives = np.sort(scores[y == 0]), np.sort(scores[y == 1])
-    if not len(negatives) or not len(positives):
-        return None
-    beaten = np.searchsorted(negatives, positives, "left") + np.searchsorted(negatives, positives, "right")
-    return float(beaten.mean() / (2 * len(negatives)))
+    ranks = np.unique(scores, return_inverse=True)[1]
+    positives, negatives = np.bincount(ranks, weights * y), np.bincount(ranks, weights * (1 - y))
+    pairs = positives.sum() * negatives.sum()
+    return float(positives @ (np.cumsum(negatives) - negatives / 2) / pairs) if pairs else None

@@ -4,8 +4,8 @@ import numpy as np
 
 from kernelwright.core.arrays import Array
 from kernelwright.core.estimator import Outcome, Task
-from kernelwright.core.report import Candidate, CvReport, CvSummary
-from kernelwright.core.selection.metrics import finite
+from kernelwright.core.report import Candidate, CvReport, CvSummary, Errors
+from kernelwright.core.selection.metrics import classification_errors, finite, regression_errors
 from kernelwright.core.selection.scores import Candidates
 from kernelwright.core.spec import Scheme
 
@@ -16,17 +16,20 @@ def cv_report(best: Outcome, rivals: list[Outcome], task: Task, scheme: Scheme) 
     assert scored is not None
     assert task.folds is not None
     listed, repeats = _listed(scored), None
-    chosen, classifies = listed[scored.best], best.settings.kind == "kernel_logistic"
+    chosen, metric = listed[scored.best], task.family.metric
+    others = Errors() if metric == "mse" else held_out_errors(best, task)
+    errors = {"mse": others.mse, metric: chosen.error}
     if task.folds.repeats > 1:
         field = Candidates.join(compared) if compared and compared[0] is scored else scored
         repeats = [field.settings[position] for position in field.repeat_errors.argmin(axis=0)]
     summary = CvSummary(
         scheme=scheme,
         folds=task.folds.count,
-        mse=None if classifies else chosen.error,
-        log_loss=chosen.error if classifies else None,
-        accuracy=best.accuracy,
-        auc=best.auc,
+        mse=errors["mse"],
+        deviance=errors.get("deviance"),
+        log_loss=errors.get("log_loss"),
+        accuracy=others.accuracy,
+        auc=others.auc,
         standard_error=chosen.standard_error,
         effective_df=finite(best.effective_df),
         unanswered=chosen.unanswered,
@@ -36,13 +39,24 @@ def cv_report(best: Outcome, rivals: list[Outcome], task: Task, scheme: Scheme) 
     )
     return CvReport(
         scheme=scheme,
-        metric="log_loss" if classifies else "mse",
+        metric=metric,
         features=task.features,
         summary=summary,
         chosen=scored.best,
         candidates=listed,
         comparison=[_listed(each)[each.best] for each in compared] or None,
     )
+
+
+def held_out_errors(outcome: Outcome, task: Task) -> Errors:
+    assert outcome.candidates is not None
+    assert outcome.candidates.held_out is not None
+    assert outcome.folds is not None
+    predicted, rows = outcome.candidates.held_out, outcome.folds.rows
+    scored = ~np.isnan(predicted)
+    y, weights = (np.broadcast_to(each, predicted.shape)[scored] for each in (rows.y, rows.w))
+    measure = classification_errors if task.family.metric == "log_loss" else regression_errors
+    return measure(y, predicted[scored], weights)
 
 
 def _listed(scored: Candidates) -> list[Candidate]:

@@ -10,8 +10,8 @@ from kernelwright.core.errors import InputError
 from kernelwright.core.selection.folds import Folds
 from kernelwright.core.spec import CrossValidation, Scheme
 
-DEFAULT_FOLDS = 10
-DEFAULT_FORWARD_FOLDS = 5
+DEFAULT_FOLDS, DEFAULT_FORWARD_FOLDS = 10, 5
+"""By convention."""
 _TAKES: dict[Scheme, set[str]] = {
     "loo": set(),
     "kfold": {"folds", "repeats"},

@@ -1,22 +1,21 @@
 """From held-out predictions to each candidate's error."""
 
 import threading
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from scipy.sparse import csc_array
 
 from kernelwright.core.arrays import Array, Index
+from kernelwright.core.families import Family, Gaussian
 from kernelwright.core.report import Settings
 from kernelwright.core.selection.folds import Folds
 
 LISTED_FOLDS = 1_000
-
-
-def squared_error(y: Array, predicted: Array) -> Array:
-    residuals = predicted - y
-    return np.square(residuals, out=residuals)
+"""Past this many, each fold's error would swell a reply and tell nothing more."""
+_ERRORS = "errors", "standard_errors", "fold_errors", "repeat_errors"
 
 
 @dataclass(frozen=True)
@@ -31,6 +30,12 @@ class Candidates:
     """A column per fold of each repeat; none for leave-one-out, or past `LISTED_FOLDS`."""
     repeat_errors: Array
     unanswered: Index
+    held_out: Array | None = None
+    """The best one's predictions, of shape (repeats, rows of the folds). NaN for a row that was not scored."""
+    effective_df: float | None = None
+    """The best one's, where scoring it gave that too."""
+    gradient: Array | None = None
+    """Of the best one's error, by log bandwidth, where that was asked for."""
 
     @property
     def best(self) -> int:
@@ -47,14 +52,24 @@ class Candidates:
     @staticmethod
     def join(parts: Sequence["Candidates"]) -> "Candidates":
         """The parts must have been scored on the same rows."""
-        return Candidates(
-            [settings for part in parts for settings in part.settings],
-            np.concatenate([part.errors for part in parts]),
-            np.concatenate([part.standard_errors for part in parts]),
-            np.concatenate([part.fold_errors for part in parts]),
-            np.concatenate([part.repeat_errors for part in parts]),
-            np.concatenate([part.unanswered for part in parts]),
-        )
+        joined: dict[str, Any] = {
+            name: np.concatenate([getattr(part, name) for part in parts]) for name in (*_ERRORS, "unanswered")
+        }
+        best = min(parts, key=lambda part: part.error)
+        return replace(best, settings=[settings for part in parts for settings in part.settings], **joined)
+
+    def anchored(self, measured: "Candidates") -> "Candidates":
+        """These rough errors, each scaled as the best of them must be to equal its better measurement."""
+
+        def scaled(estimates: Array, better: Array) -> Array:
+            with np.errstate(all="ignore"):
+                ratios = np.where(estimates == estimates[self.best], 1.0, estimates / estimates[self.best])
+                return np.where(np.isfinite(ratios), ratios * better, estimates)
+
+        unanswered = self.unanswered.copy()
+        unanswered[self.best] = measured.unanswered[0]
+        errors: dict[str, Any] = {name: scaled(getattr(self, name), getattr(measured, name)) for name in _ERRORS}
+        return replace(measured, settings=self.settings, unanswered=unanswered, **errors)
 
 
 class Tally:
@@ -63,8 +78,9 @@ class Tally:
     Only the rows that are added count, so a subset of the held-out rows gives an estimate.
     """
 
-    def __init__(self, folds: Folds, width: int, loss: Callable[[Array, Array], Array] = squared_error) -> None:
-        self._folds, self._loss, self._lock = folds, loss, threading.Lock()
+    def __init__(self, folds: Folds, width: int, family: Family | None = None) -> None:
+        self._folds, self._family, self._lock = folds, family or Gaussian(), threading.Lock()
+        self._blocks: list[tuple[int, Index | slice, Array]] = []
         self._by_row = folds.scheme == "loo" or folds.count == 1
         groups = 1 if self._by_row else folds.count
         self._weights = np.zeros((folds.repeats, groups))
@@ -74,17 +90,18 @@ class Tally:
         self._unanswered = np.zeros(width, dtype=np.intp)
 
     def add(self, held: Index | slice, predicted: Array, repeat: int = 0) -> "Tally":
-        """`predicted` has a row for each of `folds.rows[held]` and a column per candidate. NaN is no answer."""
+        """Linear predictors: a row for each of `folds.rows[held]`, and a column per candidate. NaN is no answer."""
         rows, labels = self._folds.rows, self._folds.labels[repeat]
         y, w = rows.y[held, None], rows.w[held]
         moments = np.zeros_like(self._moments)
         with np.errstate(over="ignore", invalid="ignore"):
-            losses, unanswered = self._loss(y, predicted), None
+            losses, unanswered = self._family.error(y, predicted), None
             totals = w @ losses
             if np.isnan(totals).any():
                 unanswered = np.isnan(predicted)
                 means = self._folds.train_means[repeat, labels[held], None]
-                losses = self._loss(y, np.where(unanswered, means, predicted))
+                predicted = np.where(unanswered, self._family.link(means), predicted)
+                losses = self._family.error(y, predicted)
                 totals = w @ losses
             if self._by_row:
                 squares = w if rows.weights is None else w * w
@@ -99,6 +116,7 @@ class Tally:
             self._losses[repeat] += totals
             self._moments += moments
             self._rows += len(w)
+            self._blocks.append((repeat, held, predicted))
             if unanswered is not None:
                 self._unanswered += unanswered.sum(axis=0)
         return self
@@ -117,11 +135,16 @@ class Tally:
                 deviations = ((seen - seen.mean(axis=1, keepdims=True)) ** 2).sum(axis=1)
                 variance = deviations / (seen.shape[1] - 1) / (seen.shape[1] / self._folds.repeats)
         listed = self._folds.scheme != "loo" and self._weights.size <= LISTED_FOLDS
+        errors, held_out = np.where(np.isfinite(errors), errors, np.inf), np.full(self._folds.labels.shape, np.nan)
+        best = errors.argmin()
+        for repeat, held, predicted in self._blocks:
+            held_out[repeat, held] = self._family.mean(predicted[:, best])
         return Candidates(
             settings,
-            np.where(np.isfinite(errors), errors, np.inf),
+            errors,
             np.sqrt(variance),
             fold_errors if listed else np.empty((len(errors), 0)),
             np.where(np.isfinite(repeat_errors), repeat_errors, np.inf),
             self._unanswered // self._folds.repeats,
+            held_out,
         )

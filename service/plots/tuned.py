@@ -7,7 +7,7 @@ import numpy as np
 from kernelwright.core.arrays import Array, Index
 from kernelwright.core.report import Candidate, CvReport, Settings
 
-METRICS = {"mse": "Mean squared error", "log_loss": "Log-loss"}
+METRICS = {"mse": "Mean squared error", "log_loss": "Log-loss", "deviance": "Mean deviance"}
 _MOST_FOLDS = 30
 
 

@@ -230,3 +230,14 @@ def test_progress_reaches_the_end_and_can_stop_a_fit(estimator):
 
     with using(Runtime(progress=stop)), pytest.raises(KeyboardInterrupt):
         fit(wave(), spec)
+
+
+def test_a_holdout_table_keeps_its_weights_in_another_letter_case():
+    table, held = wave() | {"w": np.ones(120)}, wave(40, seed=1)
+    held["y"][:5] += 10
+    weights, spec = (
+        np.arange(40) >= 5,
+        FitSpec(target="y", weights="w", estimator=NadarayaWatson(bandwidth=0.3), cv=CrossValidation()),
+    )
+    same, other = (fit(table, spec, holdout=held | {name: 1.0 * weights}).report.cv.mse for name in "wW")
+    assert same == other < 0.2

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from kernelwright.core.linalg import boxes
-from kernelwright.core.linalg.distances import Gaussian, squared_distances
+from kernelwright.core.kernels.stationary import Gaussian
+from kernelwright.core.linalg.distances import squared_distances
 from kernelwright.core.linalg.tiles import kernel_matrix, kernel_sums
 
 SHAPES = {
@@ -27,9 +27,10 @@ def test_sums_and_matrices_equal_the_formula(shape, queries, sources, features):
     a, b = (SHAPES[shape](rng, (count, features)) for count in (queries, sources))
     values = rng.normal(size=(sources, 3))
     expected = np.exp(-naive_squares(a, b) / 2)
-    np.testing.assert_allclose(kernel_matrix(Gaussian(), a, b), expected, atol=1e-11, rtol=0)
-    np.testing.assert_allclose(kernel_sums(Gaussian(), a, b, values), expected @ values, atol=1e-10)
-    np.testing.assert_allclose(kernel_sums(Gaussian(), a, b, values[:, 0]), expected @ values[:, 0], atol=1e-10)
+    kernel = Gaussian(bandwidth=np.ones(a.shape[1]), levels=(0,) * a.shape[1], origin=np.zeros(a.shape[1]))
+    np.testing.assert_allclose(kernel_matrix(kernel, a, b), expected, atol=1e-11, rtol=0)
+    np.testing.assert_allclose(kernel_sums(kernel, a, b, values), expected @ values, atol=1e-10)
+    np.testing.assert_allclose(kernel_sums(kernel, a, b, values[:, 0]), expected @ values[:, 0], atol=1e-10)
 
 
 @pytest.mark.parametrize("shape", SHAPES)
@@ -40,19 +41,3 @@ def test_squared_distances_keep_their_digits_between_near_points(shape):
     found = np.empty((200, 400))
     squared_distances(a, b)(slice(None), slice(None), found)
     np.testing.assert_allclose(found, naive_squares(a, b), rtol=1e-10, atol=0)
-
-
-@pytest.mark.parametrize(
-    "values",
-    [
-        np.random.default_rng(0).standard_cauchy(1_000),
-        np.random.default_rng(0).normal(size=1_024).round(),
-        np.append(1 + 1e-15 * np.random.default_rng(0).permutation(999), -1e9),
-        np.array([0.0, -0.0, 5e-324, -1e100, 1e100]),
-    ],
-)
-def test_many_values_are_put_in_order_whatever_bits_they_differ_in(monkeypatch, values):
-    monkeypatch.setattr(boxes, "_MANY_VALUES", 2)
-    order = boxes.ascending(values)
-    assert sorted(order) == list(range(len(values)))
-    np.testing.assert_array_equal(values[order], np.sort(values))

@@ -5,7 +5,7 @@ import numpy as np
 from kernelwright.core.data.rows import Rows
 from kernelwright.core.fitting import fit
 from kernelwright.core.local.curve import LocalCurve
-from kernelwright.core.local.sites import Sites
+from kernelwright.core.local.design import Design
 from kernelwright.core.local.smoother import Smoother, Smoothing
 from kernelwright.core.spec import FitSpec, LocalPolynomial, NadarayaWatson
 
@@ -31,7 +31,7 @@ def curve_of(rows, kernel, degree, bandwidth):
 
 def smoother_of(rows, kernel, degree, bandwidth):
     curve = curve_of(rows, kernel, degree, bandwidth)
-    return Smoother(Sites.of(curve.rows), Smoothing(kernel, degree, curve.bandwidth))
+    return Smoother(Design.of(curve.rows), Smoothing(kernel, degree, curve.bandwidth))
 
 
 def fitted(rows, degree=0, cv=None, **settings):

@@ -6,7 +6,6 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from kernelwright.core import runtime
 from kernelwright.core.data.rows import Rows
 from kernelwright.core.errors import BudgetError
 from kernelwright.core.fitting import fit
@@ -121,7 +120,8 @@ def test_a_search_past_the_budget_is_estimated_and_says_so():
     assert exact.cv.estimate is None
     assert report.cv.mse == pytest.approx(exact.cv.mse, rel=0.1)
     assert exact.cv.mse < 0.11
-    assert np.diff(np.unique([0, *shares, 1])).max() < 0.3
+    assert len(set(shares)) > 30
+    assert (np.diff(shares) >= 0).all()
 
 
 @pytest.mark.parametrize("kernel", ["gaussian", "epanechnikov"])
@@ -136,14 +136,14 @@ def test_a_long_line_is_searched_in_bins_and_scored_exactly(kernel):
 
 
 def test_work_past_the_limits_is_refused_before_it_starts():
-    with using(Runtime(time_budget=0.1, time_limit=0.1)), pytest.raises(BudgetError, match="past the limit of"):
+    with using(Runtime(time_budget=0.1, time_limit=0.1)), pytest.raises(BudgetError, match="needs limits of about"):
         fitted(table("even", 5_000, 3), bandwidth=Range(0.1, 1, 500))
     with pytest.raises(BudgetError, match="degree 3 in 20 numeric features"):
         fitted(table("even", 50, 20), 3)
 
 
 @pytest.mark.parametrize("bandwidth", ["auto", Range(0.1, 1, 6)])
-def test_a_cluster_gives_the_same_fit_and_is_sent_the_rows_once(bandwidth, monkeypatch):
+def test_a_cluster_gives_the_same_fit_and_is_sent_the_rows_once(bandwidth):
     rows, sent = table("even", 750, 2), []
 
     def cluster(function, shared, items):
@@ -152,8 +152,7 @@ def test_a_cluster_gives_the_same_fit_and_is_sent_the_rows_once(bandwidth, monke
         with using(Runtime(threads=1)):
             return [function(shared, item) for item in items]
 
-    monkeypatch.setattr(runtime, "WORTH_A_CLUSTER", 0.01)
-    with using(Runtime(cluster=cluster)):
+    with using(Runtime(cluster=cluster, cluster_seconds=0.01)):
         spread = fitted(rows, bandwidth=bandwidth).report
     assert spread == fitted(rows, bandwidth=bandwidth).report
     assert 1 <= len(set(map(id, sent))) <= 2

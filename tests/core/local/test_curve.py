@@ -7,9 +7,9 @@ import pytest
 
 from kernelwright.core.data.rows import Rows
 from kernelwright.core.local import methods
-from kernelwright.core.local.means import quick_means
-from kernelwright.core.local.smoother import VALUE, Question
-from kernelwright.core.local.windows import careful
+from kernelwright.core.local.means import single_means
+from kernelwright.core.local.smoother import VALUE, Queries
+from kernelwright.core.local.windows import reference
 from kernelwright.core.spec import Interval
 from tests.core.local import oracle
 from tests.core.local.tables import SHAPES, curve_of, fitted, smoother_of, table
@@ -31,30 +31,29 @@ def test_single_precision_means_are_well_within_exact(shape, target):
     x = rows.x[:40] + np.random.default_rng(2).normal(0, 0.03, (40, 1)) * (np.array(rows.levels) == 0)
     for bandwidth in 0.02, 0.4, 1e3:
         smoother = smoother_of(rows, "gaussian", 0, bandwidth)
-        found, doubtful = quick_means(smoother, Question(x.T))
-        errors = found[VALUE] + smoother.sites.offset - oracle.predict(rows, x, "gaussian", 0, bandwidth)[0]
-        assert np.abs(errors[~doubtful]).max(initial=0) < 4e-7 * rows.y.std()
-        trusted += (~doubtful).sum()
+        found, ill_conditioned = single_means(smoother, Queries(x.T))
+        errors = found[VALUE] + smoother.design.offset - oracle.predict(rows, x, "gaussian", 0, bandwidth)[0]
+        assert np.abs(errors[~ill_conditioned]).max(initial=0) < 4e-7 * rows.y.std()
+        trusted += (~ill_conditioned).sum()
     assert trusted > 50
 
 
 @pytest.mark.parametrize("shape", ["even", "heavy"])
-def test_means_agree_on_both_sides_of_the_switch_to_single_precision(shape, monkeypatch):
-    rows = table(shape, 2_500, 2)
-    curve, x = curve_of(rows, "gaussian", 0, 0.2), np.vstack([rows.x[:700] + 0.1, [[1e9, 0], [-7, -7]]])
-    double = curve.predict(x)
-    monkeypatch.setattr(methods, "_MANY_PAIRS", 0)
+def test_means_agree_on_both_sides_of_the_switch_to_single_precision(shape):
+    rows = table(shape, 8_000, 2)
+    curve, x = curve_of(rows, "gaussian", 0, 0.2), np.vstack([rows.x[:2_600] + 0.1, [[1e9, 0], [-7, -7]]])
+    double = np.concatenate([curve.predict(half) for half in np.split(x, 2)])
     assert 0 < np.abs(curve.predict(x) - double).max() < 4e-7 * rows.y.std()
 
 
 @pytest.mark.parametrize("degree", [0, 1])
 @pytest.mark.parametrize("bandwidth", [0.02, 0.06])
-def test_a_crowd_of_queries_in_a_gap_equals_the_careful_answers(degree, bandwidth):
+def test_a_crowd_of_queries_in_a_gap_equals_the_by_reference(degree, bandwidth):
     rows = table("even", 6_000, 1)
     rows, x = rows.take(np.abs(rows.x[:, 0] - 2) > 0.5), np.linspace(-1, 3, 5_000)[None]
     smoother = smoother_of(rows, "gaussian", degree, bandwidth)
-    expected = careful(smoother, Question(x[:, ::41]), slice(None))[VALUE]
-    np.testing.assert_allclose(methods.answer(smoother, Question(x))[VALUE, ::41], expected, atol=1e-7, rtol=1e-7)
+    expected = reference(smoother, Queries(x[:, ::41]), slice(None))[VALUE]
+    np.testing.assert_allclose(methods.evaluate(smoother, Queries(x))[VALUE, ::41], expected, atol=1e-7, rtol=1e-7)
 
 
 @pytest.mark.parametrize("kernel", oracle.KERNELS)

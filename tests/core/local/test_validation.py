@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from kernelwright.core.local.smoother import Smoothing
-from kernelwright.core.local.validation import Scorer, arranged
+from kernelwright.core.local.validation import Validator, arranged
 from kernelwright.core.selection.schemes import make_folds
 from kernelwright.core.spec import CrossValidation
 from tests.core.local import oracle
@@ -22,7 +22,7 @@ def folds_of(scheme, rows):
 
 def scored(folds, kernel, degree, bandwidth, gradient=False):
     smoothing = Smoothing(kernel, degree, np.broadcast_to(bandwidth, folds.rows.x.shape[1]).astype(float))
-    return Scorer(arranged(folds, smoothing.bandwidth)).score(smoothing, gradient)
+    return Validator(arranged(folds, smoothing.bandwidth)).score(smoothing, gradient)
 
 
 @pytest.mark.parametrize("scheme", SCHEMES)
@@ -35,7 +35,7 @@ def test_each_scheme_equals_textbook_refits(scheme, shape, features, categories,
     error, by_fold = oracle.refitted_errors(
         folds, lambda train, x: oracle.predict(train, x, kernel, degree, bandwidth)[0]
     )
-    found = scored(folds, kernel, degree, bandwidth).candidate
+    found = scored(folds, kernel, degree, bandwidth)
     assert found.error == pytest.approx(error, rel=1e-7)
     if scheme != "loo":
         np.testing.assert_allclose(found.fold_errors[0], by_fold, rtol=1e-7)

@@ -1,16 +1,19 @@
 """Kernel ridge from its definition, and awkward tables to try it on."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from kernelwright.core.data.rows import Rows
 from kernelwright.core.estimator import Task
 from kernelwright.core.ridge import fit as ridge_fit
-from kernelwright.core.runtime import serial_blas
+from kernelwright.core.runtime import current, serial_blas, using
 from kernelwright.core.selection.grids import bandwidths
 from kernelwright.core.selection.schemes import make_folds
 from kernelwright.core.spec import CrossValidation, KernelRidge
 
-RADIAL = ["gaussian", "matern12", "matern32", "matern52", "laplacian"]
+RADIAL = ["gaussian", "matern12", "matern32", "matern52", "laplacian", "periodic"]
+PERIOD = 2.7
 KERNELS = [*RADIAL, "linear", "polynomial"]
 SHAPES = {
     "uniform": lambda generator, size: generator.uniform(-2, 2, size),
@@ -42,9 +45,11 @@ def queries(rows, count=60):
     return np.vstack([rows.x[:count], np.where(np.array(rows.levels) > 0, anywhere.round(), anywhere)])
 
 
-def fitted(rows, cv=None, *, holdout=None, **settings):
+def fitted(rows, cv=None, *, holdout=None, method=None, **settings):
+    """`method` overrides the planner's choice."""
+    settings |= {"period": PERIOD} if settings.get("kernel") == "periodic" else {}
     spec, names = KernelRidge(**settings), [f"x{column}" for column in range(len(rows.levels))]
-    with serial_blas:
+    with serial_blas, using(replace(current(), method=method or current().method)):
         return ridge_fit.fit(Task(rows, cv and folds_of(rows, cv, holdout), bandwidths(spec, rows, names), names), spec)
 
 
@@ -73,11 +78,13 @@ def kernel_of(rows, name, bandwidth, degree=2):
             return products if name == "linear" else (1 + products) ** degree
         total = 0
         for left, right, count, width in zip(a.T, b.T, rows.levels, bandwidth, strict=True):
-            u = (left[:, None] != right if count else np.abs(left[:, None] - right)) / width
+            gap = np.abs(left[:, None] - right)
+            gap = PERIOD / np.pi * np.sin(np.pi * gap / PERIOD) if name == "periodic" else gap
+            u = (left[:, None] != right if count else gap) / width
             total = total + (u if name == "laplacian" else u**2)
         d = np.sqrt(total)
         match name:
-            case "gaussian":
+            case "gaussian" | "periodic":
                 return np.exp(-np.minimum(total / 2, 300))
             case "laplacian":
                 return np.exp(-np.minimum(total, 300))

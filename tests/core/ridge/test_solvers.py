@@ -6,8 +6,6 @@ import pytest
 from numpy.testing import assert_allclose
 
 from kernelwright.core.errors import BudgetError, InputError
-from kernelwright.core.ridge import dense, gaps, nystrom, solve
-from kernelwright.core.ridge.space import Space
 from kernelwright.core.runtime import Runtime, using
 from kernelwright.core.spec import Descent
 from tests.core.ridge import oracle
@@ -21,21 +19,22 @@ def assert_exact(rows, kernel="gaussian", *, bandwidth, ridge, intercept=True, *
     )
     expected = oracle.smoother(kernel_of(rows, kernel, bandwidth), rows, x, ridge, intercept)
     assert outcome.solver.exact
-    assert_allclose(outcome.curve.predict(x), expected, rtol=1e-9, atol=1e-6 * rows.y.std())
+    assert_allclose(outcome.predictor.predict(x), expected, rtol=1e-9, atol=1e-6 * rows.y.std())
     return outcome.solver
 
 
 @pytest.mark.parametrize("kernel", KERNELS)
 @pytest.mark.parametrize("shape", SHAPES)
-@pytest.mark.parametrize("count", [1, 2, 201, 202])
-def test_every_kernel_is_exact(monkeypatch, kernel, shape, count):
-    monkeypatch.setattr(solve, "_SMALL_ROWS", 201)
+@pytest.mark.parametrize(("count", "method"), [(1, None), (2, None), (201, "cholesky"), (202, "pivoted_cholesky")])
+def test_every_kernel_is_exact(kernel, shape, count, method):
     rows = table(count, 2, shape, weighted=count % 2)
     for bandwidth in (1e-4, 0.7, 1e4) if kernel in oracle.RADIAL else (0.7, 1e4):
         if count > 1:
-            assert_exact(rows, kernel, bandwidth=bandwidth, ridge=0.05, intercept=bandwidth != 0.7 or count > 201)
+            assert_exact(
+                rows, kernel, bandwidth=bandwidth, ridge=0.05, intercept=bandwidth != 0.7 or count > 201, method=method
+            )
         else:
-            assert fitted(rows, kernel=kernel, bandwidth=bandwidth, ridge=1).curve.predict(rows.x) == pytest.approx(
+            assert fitted(rows, kernel=kernel, bandwidth=bandwidth, ridge=1).predictor.predict(rows.x) == pytest.approx(
                 rows.y
             )
 
@@ -46,7 +45,7 @@ def test_categories_lie_one_over_the_bandwidth_apart(kernel, levels):
     rows, settings = table(120, 3, levels=levels, weighted=True), {"bandwidth": [0.8, 1.1, 0.9], "ridge": 0.1}
     x = np.vstack([queries(rows), [0.3, 0.2, -1]])
     expected = oracle.smoother(kernel_of(rows, kernel, settings["bandwidth"]), rows, x, 0.1)
-    assert_allclose(fitted(rows, kernel=kernel, **settings).curve.predict(x), expected, atol=1e-8)
+    assert_allclose(fitted(rows, kernel=kernel, **settings).predictor.predict(x), expected, atol=1e-8)
 
 
 @pytest.mark.parametrize("shape", SHAPES)
@@ -54,14 +53,17 @@ def test_categories_lie_one_over_the_bandwidth_apart(kernel, levels):
 def test_low_rank_is_exact_in_gaps_and_corners(shape, ridge):
     bandwidth = 6 if shape == "heavy-tailed" else 2
     solver = assert_exact(table(1_200, 2, shape, weighted=True), bandwidth=bandwidth, ridge=ridge)
-    assert solver.method == "pivoted_cholesky" or ridge < 1
+    # With a faint ridge, a factor that leaves gaps among the rows only preconditions the solve at full rank.
+    assert solver.method == ("pivoted_cholesky" if solver.rank < 1_200 or ridge == 1 else "conjugate_gradients")
 
 
-def test_a_few_more_centres_cover_the_gaps_of_a_large_table(monkeypatch):
-    monkeypatch.setattr(gaps, "_FEW_ROWS", 1_000)
+def test_a_few_more_centres_cover_the_gaps_of_a_large_table():
     rows = table(1_500, 2, "clustered")
-    pivots = len(solve._factor(rows, Space.of(rows, "gaussian", np.array([0.7, 0.7])), 1_500).pivots)
-    assert pivots + 50 < assert_exact(rows, bandwidth=0.7, ridge=0.01).rank < 500
+    outcome, x = fitted(rows.take(np.arange(21_000) % 1_500), bandwidth=0.7, ridge=0.14), queries(rows)
+    expected = oracle.smoother(kernel_of(rows, "gaussian", 0.7), rows, x, 0.01)
+    assert_allclose(outcome.predictor.predict(x), expected, atol=1e-6 * rows.y.std())
+    assert outcome.solver.exact
+    assert outcome.solver.rank < 500
 
 
 def test_low_rank_keeps_few_centres():
@@ -70,37 +72,14 @@ def test_low_rank_keeps_few_centres():
 
 @pytest.mark.parametrize("shape", SHAPES)
 @pytest.mark.parametrize(("kernel", "bandwidth"), [("gaussian", 1.5), ("matern32", 2), ("gaussian", 1e-3)])
-def test_conjugate_gradients_are_exact(monkeypatch, shape, kernel, bandwidth):
-    monkeypatch.setattr(dense, "ITERATED_ROWS", 700)
-    monkeypatch.setattr(dense, "_ROWS_AN_ITERATION", 5)
-    methods = [
-        assert_exact(table(count, 5, shape, weighted=True), kernel, bandwidth=bandwidth, ridge=0.3).method
-        for count in (699, 700)
-    ]
-    assert methods == ["cholesky", "conjugate_gradients"]
+@pytest.mark.parametrize("method", ["cholesky", "conjugate_gradients"])
+def test_both_methods_at_full_rank_are_exact(shape, kernel, bandwidth, method):
+    rows = table(700, 5, shape, weighted=True)
+    assert assert_exact(rows, kernel, bandwidth=bandwidth, ridge=0.3, method=method).method == method
 
 
-@pytest.mark.parametrize("shape", SHAPES)
-@pytest.mark.parametrize(("kernel", "bandwidth"), [("gaussian", 1.5), ("matern12", 2), ("gaussian", 0.1)])
-@pytest.mark.parametrize(("heavy", "tall"), [(1, 1), (1e60, 1e-60), (1e-60, 1e60), (1, 1e-170)])
-def test_refinement_wins_back_what_single_precision_loses(monkeypatch, shape, kernel, bandwidth, heavy, tall):
-    rows = table(300, 5, shape, weighted=True)
-    rows = replace(rows, y=tall * rows.y, weights=heavy * rows.weights)
-    settings, x = {"kernel": kernel, "bandwidth": bandwidth, "ridge": 1e-3 * heavy}, queries(rows)
-    expected = fitted(rows, **settings).curve.predict(x)
-    monkeypatch.setattr(dense, "_REFINED_ROWS", 300)
-    monkeypatch.delattr(dense.lapack, "dpotrf")
-    assert_allclose(fitted(rows, **settings).curve.predict(x), expected, rtol=0, atol=1e-9 * tall)
-
-
-def test_refinement_that_stalls_gives_way_to_double_precision(monkeypatch):
-    monkeypatch.setattr(dense, "_SINGLE_RIDGE", 0)
-    assert assert_exact(table(700, 2), "matern52", bandwidth=3, ridge=1e-7).method == "cholesky"
-
-
-def test_slow_conjugate_gradients_give_way_to_cholesky(monkeypatch):
-    monkeypatch.setattr(dense, "ITERATED_ROWS", 700)
-    assert assert_exact(table(700, 3), "matern52", bandwidth=1, ridge=1e-5).method == "cholesky"
+def test_slow_conjugate_gradients_give_way_to_cholesky():
+    assert assert_exact(table(4_000, 3), "matern52", bandwidth=1, ridge=1e-5).method == "cholesky"
 
 
 @pytest.mark.parametrize("intercept", [True, False])
@@ -111,22 +90,12 @@ def test_effective_df_is_the_trace_of_the_smoother(count, width, intercept):
     assert fitted(rows, "loo", bandwidth=1, ridge=0.1, intercept=intercept).effective_df == pytest.approx(hat.trace())
 
 
-def test_probes_estimate_the_effective_df(monkeypatch):
-    rows, settings = table(600, 4), {"bandwidth": 1, "ridge": 0.1}
-    expected = fitted(rows, "loo", **settings).effective_df
-    monkeypatch.setattr(dense, "TRACED_ROWS", 500)
-    outcome = fitted(rows, "loo", **settings)
-    assert outcome.effective_df == pytest.approx(expected, rel=0.05)
-    assert "estimate" in outcome.estimate
-
-
 @pytest.mark.parametrize("shape", SHAPES)
 @pytest.mark.parametrize(
     ("count", "rank", "method"),
-    [(900, 40, "nystrom"), (3_000, 40, "nystrom"), (4_000, 260, "nystrom_conjugate_gradients")],
+    [(900, 40, "nystrom"), (5_500, 40, "nystrom"), (5_500, 260, "nystrom_conjugate_gradients")],
 )
-def test_nystrom_is_the_best_fit_on_its_centres(monkeypatch, shape, count, rank, method):
-    monkeypatch.setattr(solve, "_FEWEST_SAMPLED", 2_000)
+def test_nystrom_is_the_best_fit_on_its_centres(shape, count, rank, method):
     rows, intercept = (
         table(count, 4, shape, weighted=shape == "tied"),
         shape != "uniform",
@@ -135,7 +104,7 @@ def test_nystrom_is_the_best_fit_on_its_centres(monkeypatch, shape, count, rank,
     outcome = fitted(rows, bandwidth=bandwidth, ridge=0.1, max_rank=rank, intercept=intercept)
     assert (outcome.solver.method, outcome.solver.exact) == (method, False)
     assert outcome.solver.rank <= rank
-    kernel, expansion = kernel_of(rows, "gaussian", bandwidth), outcome.curve.expansion
+    kernel, expansion = kernel_of(rows, "gaussian", bandwidth), outcome.predictor.expansion
     expected, lowest = oracle.on_centres(kernel, rows, expansion.centres, rows.x, 0.1, intercept)
     predicted, beta = expansion.predict(rows.x), expansion.coefficients
     if method == "nystrom":
@@ -144,39 +113,34 @@ def test_nystrom_is_the_best_fit_on_its_centres(monkeypatch, shape, count, rank,
     assert rows.w @ (predicted - rows.y) ** 2 + penalty == pytest.approx(lowest, rel=2e-3)
 
 
-def test_rows_unlike_the_sample_cost_few_more_passes(monkeypatch):
-    rows, passes, shares = table(30_000, 4, "heavy-tailed"), [], []
-    one_pass = nystrom.Nystrom._pass
-    monkeypatch.setattr(nystrom.Nystrom, "_pass", lambda *given: passes.append(max(shares)) or one_pass(*given))
-    with using(Runtime(progress=shares.append)):
+def test_rows_unlike_the_sample_cost_few_more_passes():
+    rows, passes = table(30_000, 4, "heavy-tailed"), []
+
+    def cluster(function, shared, items):
+        passes.append(len(shared.rows))
+        return [function(shared, item) for item in items]
+
+    with using(Runtime(cluster=cluster, cluster_seconds=0)):
         outcome = fitted(rows, bandwidth=4, ridge=1e-4, max_rank=400)
-    kernel, expansion = kernel_of(rows, "gaussian", 4), outcome.curve.expansion
+    kernel, expansion = kernel_of(rows, "gaussian", 4), outcome.predictor.expansion
     expected = oracle.on_centres(kernel, rows, expansion.centres, rows.x, 1e-4, True)[0]
     assert outcome.solver.method == "nystrom_conjugate_gradients"
     assert np.mean((expansion.predict(rows.x) - expected) ** 2) < 3e-3 * np.mean((rows.y - expected) ** 2)
-    assert len(passes) <= 6
-    assert (np.diff(passes) > 0.01).all()
-
-
-def test_an_unconverged_nystrom_iteration_is_not_returned(monkeypatch):
-    monkeypatch.setattr(nystrom, "_TOLERANCE", 0.0)
-    assert fitted(table(6_000, 4), bandwidth=1.2, ridge=0.1, max_rank=260).solver.method == "nystrom"
+    assert 2 <= passes.count(30_000) <= 6
 
 
 @pytest.mark.parametrize("settings", [{"max_rank": 260, "ridge": 0.1}, {"max_rank": 60, "ridge": 0}])
-def test_a_cluster_and_threads_change_nothing(monkeypatch, settings):
-    monkeypatch.setattr("kernelwright.core.runtime.WORTH_A_CLUSTER", 0)
-    monkeypatch.setattr(nystrom, "_TASK_PAIRS", 2**18)
-    rows, sent = table(6_000, 4), []
+def test_a_cluster_and_threads_change_nothing(settings):
+    rows, sent = table(80_000, 4), []
 
     def cluster(function, shared, items):
         sent.append(shared)
         function, shared, items = pickle.loads(pickle.dumps((function, shared, items)))
         return [function(shared, item) for item in items]
 
-    expected = fitted(rows, bandwidth=1.2, **settings).curve.predict(rows.x[:50])
-    with using(Runtime(threads=1, cluster=cluster)):
-        assert_allclose(fitted(rows, bandwidth=1.2, **settings).curve.predict(rows.x[:50]), expected, rtol=1e-9)
+    expected = fitted(rows, bandwidth=1.2, **settings).predictor.predict(rows.x[:50])
+    with using(Runtime(threads=1, cluster=cluster, cluster_seconds=0)):
+        assert_allclose(fitted(rows, bandwidth=1.2, **settings).predictor.predict(rows.x[:50]), expected, rtol=1e-9)
     assert len({id(shared) for shared in sent}) == 1
 
 
@@ -186,7 +150,7 @@ def test_a_fit_past_the_budget_says_that_it_is_not_exact(runtime):
     with using(runtime):
         outcome = fitted(rows, kernel="matern52", bandwidth=2, ridge=0.1)
     assert not outcome.solver.exact
-    assert np.mean((outcome.curve.predict(rows.x) - oracle.curve(rows.x)) ** 2) < 0.02
+    assert np.mean((outcome.predictor.predict(rows.x) - oracle.curve(rows.x)) ** 2) < 0.02
 
 
 def test_low_rank_is_exact_where_the_kernel_matrix_does_not_fit():
@@ -197,7 +161,7 @@ def test_low_rank_is_exact_where_the_kernel_matrix_does_not_fit():
     merged = replace(rows, x=places[:, None], y=np.bincount(groups.ravel(), rows.y) / counts, weights=1.0 * counts)
     expected = oracle.smoother(kernel_of(rows, "gaussian", 0.5), merged, queries(rows), 0.1)
     assert outcome.solver.exact
-    assert_allclose(outcome.curve.predict(queries(rows)), expected, atol=1e-6)
+    assert_allclose(outcome.predictor.predict(queries(rows)), expected, atol=1e-6)
 
 
 @pytest.mark.parametrize("runtime", [Runtime(memory=2**16), Runtime(time_budget=1e-4, time_limit=1e-4)])
@@ -210,7 +174,9 @@ def test_an_impossible_fit_is_refused(runtime):
 def test_integer_weights_are_repeated_rows(kernel):
     rows, settings = table(50, 2, weighted=True), {"kernel": kernel, "bandwidth": 0.8, "ridge": 0.2}
     repeated = replace(rows.take(np.repeat(np.arange(50), rows.w.astype(int))), weights=None)
-    assert_allclose(*(fitted(each, **settings).curve.predict(queries(rows)) for each in (rows, repeated)), atol=1e-9)
+    assert_allclose(
+        *(fitted(each, **settings).predictor.predict(queries(rows)) for each in (rows, repeated)), atol=1e-9
+    )
 
 
 @pytest.mark.parametrize("kernel", KERNELS)
@@ -218,7 +184,7 @@ def test_integer_weights_are_repeated_rows(kernel):
 def test_slopes_are_finite_differences(kernel, levels):
     rows = table(150, 3, levels=levels)
     rows = replace(rows, x=rows.x * [1, 50, 1] + [0, 1e4, 0])
-    curve, x = fitted(rows, kernel=kernel, bandwidth=[0.8, 60, 1], ridge=0.1).curve, queries(rows)[60:]
+    curve, x = fitted(rows, kernel=kernel, bandwidth=[0.8, 60, 1], ridge=0.1).predictor, queries(rows)[60:]
     for column in range(3 - bool(levels)):
         nudge = 1e-6 * rows.scales[column] * np.eye(3)[column]
         expected = (curve.predict(x + nudge) - curve.predict(x - nudge)) / (2 * nudge[column])
@@ -231,13 +197,13 @@ def test_no_ridge_interpolates(intercept):
     assert_exact(rows, "matern32", bandwidth=1, ridge=0, intercept=intercept)
     twice = fitted(rows.take(np.arange(160) % 80), kernel="matern32", bandwidth=1, ridge=0, intercept=intercept)
     assert twice.solver.exact
-    assert_allclose(twice.curve.predict(rows.x), rows.y, atol=1e-7)
+    assert_allclose(twice.predictor.predict(rows.x), rows.y, atol=1e-7)
 
 
 def test_no_ridge_is_least_squares_where_it_cannot_interpolate():
     rows = table(80, 2)
     outcome, design = fitted(rows, kernel="linear", bandwidth=1, ridge=0), np.column_stack([rows.x, np.ones(80)])
-    assert_allclose(outcome.curve.predict(rows.x), design @ np.linalg.lstsq(design, rows.y)[0])
+    assert_allclose(outcome.predictor.predict(rows.x), design @ np.linalg.lstsq(design, rows.y)[0])
     assert not outcome.solver.exact
     assert [notice.code for notice in outcome.notices] == ["not_interpolating"]
 
@@ -250,7 +216,7 @@ def test_descent_equals_its_steps(kernel, intercept, ridge):
     outcome = fitted(rows, kernel=kernel, bandwidth=1, ridge=ridge, intercept=intercept, descent=Descent(steps=150))
     size = outcome.settings.descent.step_size
     expected, losses = oracle.descended(kernel_of(rows, kernel, 1), rows, x, ridge, 150, size, intercept)
-    assert_allclose(outcome.curve.predict(x), expected, atol=1e-7)
+    assert_allclose(outcome.predictor.predict(x), expected, atol=1e-7)
     assert [loss.step for loss in outcome.loss_by_step] == list(range(1, 151))
     assert_allclose([loss.loss for loss in outcome.loss_by_step], losses, rtol=1e-8)
 

@@ -5,8 +5,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from kernelwright.core.ridge import pricing, refits
-from kernelwright.core.ridge.planner import Cost
+from kernelwright.core.runtime import Runtime, using
 from kernelwright.core.spec import CrossValidation, Descent, Grid
 from tests.core.ridge import oracle
 from tests.core.ridge.oracle import KERNELS, SHAPES, fitted, folds_of, kernel_of, refitted_errors, table
@@ -22,18 +21,11 @@ SCHEMES = [
 every_scheme = pytest.mark.parametrize("cv", SCHEMES, ids=lambda cv: cv.scheme)
 
 
-@pytest.fixture(params=["kernel shortcut", "kernel refits", "feature shortcut", "feature refits", "small batches"])
-def _every_method(request, monkeypatch):
-    """Makes the planner's choices, wherever the scheme and the ridge leave one."""
-    by_kernel, shortcut = "kernel" in request.param, "shortcut" in request.param
-    monkeypatch.setattr(pricing.Work, "by_features", lambda *_: Cost(1.0 if by_kernel else 0.0, 0))
-    monkeypatch.setattr(pricing.Work, "_blocks", lambda *_: Cost(0.0 if shortcut else 0.5, 0))
-    monkeypatch.setattr(pricing.Work, "_feature_refits", lambda *_: Cost(0.1, 0))
-    if shortcut:
-        monkeypatch.setattr(pricing, "eigh_cost", lambda *_: Cost(0, 0))
-    if request.param == "small batches":
-        monkeypatch.setattr(refits, "_MOST_FOLDS", 2)
-        monkeypatch.setattr(refits, "_SMALL_VALUES", 0)
+@pytest.fixture(params=["kernel_shortcut", "kernel_refits", "feature_shortcut", "feature_refits"])
+def _every_method(request):
+    """Wherever the scheme and the ridge leave the choice."""
+    with using(Runtime(method=request.param)):
+        yield
 
 
 def assert_equals_refits(rows, cv, predict, rtol=1e-6, **settings):
@@ -109,5 +101,17 @@ def test_descent_equals_refits(cv, intercept):
 @pytest.mark.parametrize("cv", SCHEMES[:3], ids=lambda cv: cv.scheme)
 def test_max_rank_equals_refits_on_the_same_centres(cv):
     rows, settings = table(40, 3), {"bandwidth": 1, "ridge": 0.1, "max_rank": 8}
-    centres, kernel = fitted(rows, **settings).curve.expansion.centres, kernel_of(rows, "gaussian", 1)
+    centres, kernel = fitted(rows, **settings).predictor.expansion.centres, kernel_of(rows, "gaussian", 1)
     assert_equals_refits(rows, cv, lambda _, some, x: oracle.on_centres(kernel, some, centres, x, 0.1)[0], **settings)
+
+
+@pytest.mark.parametrize(("count", "folds"), [(300, 300), (9_000, 2)])
+def test_many_folds_and_large_folds_equal_refits(count, folds):
+    rows, settings = table(count, 3, weighted=True), {"kernel": "linear", "bandwidth": 1, "ridge": 0.1}
+
+    def solved(_, training, x):
+        return fitted(training, **settings).predictor.predict(x)
+
+    assert_equals_refits(
+        rows, CrossValidation(scheme="blocked", folds=folds), solved, method="feature_refits", **settings
+    )

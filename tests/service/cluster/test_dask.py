@@ -3,6 +3,7 @@
 import os
 import time
 from contextlib import closing
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -47,13 +48,13 @@ def tasks_done(dask):
     ],
     ids=["search", "nystrom", "smoother"],
 )
-def test_a_fit_gives_the_same_answer_as_without(dask, spreading, monkeypatch, rows, estimator):
-    monkeypatch.setattr(runtime, "WORTH_A_CLUSTER", 0)
+def test_a_fit_gives_the_same_answer_as_without(dask, spreading, rows, estimator):
     x = np.random.default_rng(0).normal(size=(8, rows))
     table = {f"x{index}": column for index, column in enumerate(x)} | {"y": np.sin(x[0]) + x[1] * x[2]}
     test = {name: column[:50] + 0.1 for name, column in table.items()}
     spec, before = TypeAdapter(FitSpec).validate_python({"target": "y", "estimator": estimator}), tasks_done(dask)
-    there = fit(table, spec, test=test).report
+    with using(replace(runtime.current(), cluster_seconds=0)):
+        there = fit(table, spec, test=test).report
     assert tasks_done(dask) > before + 1
     with using(Runtime()):
         here = fit(table, spec, test=test).report

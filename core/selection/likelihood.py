@@ -9,10 +9,11 @@ from functools import partial
 import numpy as np
 from scipy.linalg import lapack
 
-from kernelwright.core.arrays import Array, Index
+from kernelwright.core.arrays import Array, Index, Mask
 from kernelwright.core.data.rows import Rows, sample
+from kernelwright.core.kernels import Scaled
+from kernelwright.core.kernels.stationary import Laplacian, Matern32, Stationary
 from kernelwright.core.linalg.distances import squared_distances
-from kernelwright.core.ridge.kernels import RADIAL, Radial
 from kernelwright.core.selection.search import descend
 
 _BLOCK_ROWS = 500
@@ -30,7 +31,6 @@ _GAIN = 0.05
 _UNLIKELY = 3.0
 _FINE_GAPS = 15.0
 """A bandwidth of this many scales over the rows spans about four gaps between neighbours."""
-_STAND_IN = "matern32"
 LAPLACIAN_STRETCH = 4.0
 """exp(−‖u‖₁) falls about as fast as Matérn 3/2 does at this many times its bandwidth."""
 
@@ -46,13 +46,14 @@ class _Block:
     """Each row's noise variance, relative to the ridge."""
 
 
-def relevant_bandwidths(rows: Rows, kernel: str, fixed: Array) -> Array:
-    """`fixed` has NaN for each feature whose bandwidth is free."""
-    free = np.isnan(fixed)
+def relevant_bandwidths(rows: Rows, kernel: Scaled, free: Mask) -> Array:
+    """The kernel's own, where they are not free."""
+    fixed = kernel.bandwidth.copy()
     scales = np.where(np.array(rows.levels) > 0, _CATEGORY_SCALE, rows.scales)
     start = np.append(np.full(free.sum(), np.log(1.5 * len(fixed) ** 0.5)), np.log(0.1))
-    stretch = LAPLACIAN_STRETCH if kernel == "laplacian" else 1.0
-    radial = RADIAL[_STAND_IN if kernel == "laplacian" or kernel not in RADIAL else kernel]
+    assert isinstance(kernel, Stationary)
+    stretch = LAPLACIAN_STRETCH if isinstance(kernel, Laplacian) else 1.0
+    radial = kernel if stretch == 1 else Matern32.of(rows, fixed)
     blocks = [block for block in _blocks(rows) if len(block.y) > 2 and block.y.any()]
     size, baseline = sum(len(block.y) for block in blocks), []
     residuals: dict[bytes, Array] = {}
@@ -77,7 +78,7 @@ def relevant_bandwidths(rows: Rows, kernel: str, fixed: Array) -> Array:
         low, high = np.array([_LOG_BANDWIDTHS] * (len(start) - 1) + [_LOG_RIDGES]).T
         search = partial(descend, objective, low=low, high=high, passes=40, tolerance=_GAIN / size)
         found = search(start)
-        # A wiggle much finer than the bandwidth passes for noise, and gives the gradient no hint of itself.
+        # The gradient cannot see structure much finer than the bandwidth, so restart from a narrow one.
         agreement = _neighbours_agree(blocks[-1], residuals[found[1].tobytes()])[free]
         if agreement.max() > _UNLIKELY:
             start[:-1] += 2
@@ -116,11 +117,11 @@ def _neighbours_agree(block: _Block, residuals: Array) -> Array:
 
 def _prior(logs: Array) -> tuple[float, Array]:
     deviations, spread = logs - logs.mean(), _PRIOR_FREEDOM * _PRIOR_WIDTH**2
-    pulls = (_PRIOR_FREEDOM + 1) * deviations / (spread + deviations**2)
-    return (_PRIOR_FREEDOM + 1) / 2 * np.log1p(deviations**2 / spread).sum(), np.append(pulls - pulls.mean(), 0)
+    slopes = (_PRIOR_FREEDOM + 1) * deviations / (spread + deviations**2)
+    return (_PRIOR_FREEDOM + 1) / 2 * np.log1p(deviations**2 / spread).sum(), np.append(slopes - slopes.mean(), 0)
 
 
-def _likelihood(block: _Block, kernel: Radial, bandwidths: Array, ridge: float) -> tuple[float, Array, Array]:
+def _likelihood(block: _Block, kernel: Stationary, bandwidths: Array, ridge: float) -> tuple[float, Array, Array]:
     """Minus the restricted log-likelihood, with the scale profiled out; its gradient in the settings' logs; and Gy.
 
     With C = K + ridge·noise, and G = C⁻¹ less its part along the constant, that is
@@ -130,7 +131,7 @@ def _likelihood(block: _Block, kernel: Radial, bandwidths: Array, ridge: float) 
     covariance = np.empty((size, size))
     squared_distances(points, points)(slice(None), slice(None), covariance)
     derivative = covariance.copy()
-    kernel.value(covariance)
+    kernel.profile(covariance)
     kernel.derivative(derivative)
     covariance.flat[:: size + 1] += ridge * block.noise + 1e-10
     lower = lapack.dpotrf(covariance.T, lower=True, overwrite_a=True)[0]

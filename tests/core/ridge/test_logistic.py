@@ -206,3 +206,20 @@ def test_a_narrow_problem_converges_with_next_to_no_ridge(seed):
     y = np.sin(x) + 0.5 * generator.normal(size=500) > 0
     fitted = fit({"x": x, "y": y}, FitSpec(target="y", estimator=KernelLogistic(bandwidth=2, ridge=1e-12)))
     assert fitted.model.predict({"x": x}).predictions.mean() == pytest.approx(y.mean(), abs=1e-4)
+
+
+@pytest.mark.parametrize("cv", [None, CrossValidation()])
+def test_an_overflowing_kernel_is_refused(cv):
+    with pytest.raises(InputError, match="overflows"):
+        fit(table_of(20), spec_of(cv, kernel="polynomial", degree=10, bandwidth=1e-30, ridge=1))
+
+
+def test_accuracy_and_auc_count_a_row_as_often_as_its_weight():
+    table, cv = table_of(60), CrossValidation(scheme="group", column="site")
+    repeated = {name: np.repeat(column, table["w"]) for name, column in table.items()}
+    weighted, copied, plain = (
+        fit(rows, spec_of(cv, weights, bandwidth=1, ridge=1)).report.cv
+        for rows, weights in [(table, "w"), (repeated, None), (table, None)]
+    )
+    assert (weighted.accuracy, weighted.auc) == pytest.approx((copied.accuracy, copied.auc))
+    assert weighted.auc != pytest.approx(plain.auc)

@@ -10,31 +10,33 @@ from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
-from scipy.linalg import lapack, solve_triangular
+from scipy.linalg import solve_triangular
 
 from kernelwright.core.arrays import Array
 from kernelwright.core.data.rows import Rows
 from kernelwright.core.estimator import Band
+from kernelwright.core.kernels import Kernel
+from kernelwright.core.linalg import lapack
 from kernelwright.core.linalg.cholesky import Factor, pivoted_cholesky
+from kernelwright.core.linalg.precision import Precision
 from kernelwright.core.linalg.tiles import kernel_matrix, runs
-from kernelwright.core.ridge.dense import lower_triangle
-from kernelwright.core.ridge.space import Space
-from kernelwright.core.ridge.spectrum import blas_for
-from kernelwright.core.runtime import threaded
+from kernelwright.core.ridge.dense import covariance
+from kernelwright.core.runtime import blas_for, threaded
 
 MOST_RANK = 2_000
+"""Keeps the first interval to a few seconds."""
 _WHOLE_ROWS = range(400, 3_001)
 """Where a factor of K itself saves time, and takes about the memory that the highest rank does."""
 _LOWEST_RIDGE, _LOWEST_WHOLE_RIDGE = 1e-12, 1e-9
 """Times the trace. An interpolating fit is judged as one with the first."""
 _BLOCK_VALUES = 2**20
-_PANEL = 192
+"""Enough queries at once for the triangular products to run at full speed."""
 
 
 class Posterior(Protocol):
     residuals: Array
     """Of the posterior mean."""
-    freedoms: Array
+    residual_df: Array
     """1 − leverage, for each row."""
 
     def band(self, variances: Array) -> Band:
@@ -42,19 +44,19 @@ class Posterior(Protocol):
 
 
 def posterior(
-    rows: Rows, stands_for: float, space: Space, ridge: float, intercept: bool, centres: Array | None
+    rows: Rows, stands_for: float, kernel: Kernel, ridge: float, intercept: bool, centres: Array | None
 ) -> Posterior:
     """Each row stands for so many. Without `centres` the fit was exact, and the rows supply them."""
-    points, weights = space.points(rows.x), rows.w * stands_for
-    trace = float(weights @ space.kernel.diagonal(points) or 1)
-    ridge, pool = max(ridge, _LOWEST_RIDGE * trace), points if centres is None else space.points(centres)
+    points, weights = kernel.points(rows.x), rows.w * stands_for
+    trace = float(weights @ kernel.diagonal(points) or 1)
+    ridge, pool = max(ridge, _LOWEST_RIDGE * trace), points if centres is None else kernel.points(centres)
     whole = centres is None and stands_for == 1 and len(rows) in _WHOLE_ROWS
     whole &= ridge > _LOWEST_WHOLE_RIDGE * trace
     tolerance = 0.1 * ridge / weights.mean() / len(rows) ** 0.5
-    factor = pivoted_cholesky(space.kernel, pool, tolerance, len(rows) // 2 if whole else MOST_RANK)
+    factor = pivoted_cholesky(kernel, pool, tolerance, len(rows) // 2 if whole else MOST_RANK)
     if whole and not factor.complete:
-        return _ByKernel(rows, space, ridge, intercept)
-    basis = _Basis(space, pool[factor.pivots], factor.features[factor.pivots], intercept)
+        return _ByKernel(rows, kernel, ridge, intercept)
+    basis = _Basis(kernel, pool[factor.pivots], factor.features[factor.pivots], intercept)
     return _ByFeatures(rows, stands_for, basis, ridge, factor if centres is None else None)
 
 
@@ -70,20 +72,6 @@ def _in_blocks(band: Band, width: int) -> Band:
     return blocked
 
 
-def _inverse_root(matrix: Array) -> Array:
-    """The upper triangle R with RRᵀ = matrix⁻¹. It reads the lower triangle."""
-    return np.asarray(lapack.dtrtri(np.linalg.cholesky(matrix).T, overwrite_c=True)[0])
-
-
-def _times_triangle(matrix: Array, triangle: Array, upper: bool = True) -> Array:
-    """The product, less most of the zeros. BLAS's own triangular one would stop every other thread meanwhile."""
-    product = np.empty(matrix.shape)
-    for run in runs(len(triangle), _PANEL):
-        filled = slice(run.stop) if upper else slice(run.start, None)
-        np.matmul(matrix[:, filled], triangle[filled, run], out=product[:, run])
-    return product
-
-
 def _unevenness(rows: Rows, variances: Array) -> tuple[float, Array]:
     """The mean of w·σ², which is τ²·ridge, and each row's excess over it."""
     noise = rows.w * variances
@@ -93,14 +81,14 @@ def _unevenness(rows: Rows, variances: Array) -> tuple[float, Array]:
 
 @dataclass(frozen=True)
 class _Basis:
-    space: Space
+    kernel: Kernel
     centres: Array
     lower: Array
     intercept: bool
 
     def at(self, x: Array) -> tuple[Array, Array]:
         """z for each row, and what the centres leave of k(x, x)."""
-        points, kernel = self.space.points(x), self.space.kernel
+        points, kernel = self.kernel.points(x), self.kernel
         across = kernel_matrix(kernel, points, self.centres).T
         features = solve_triangular(self.lower, across, lower=True, overwrite_b=True, check_finite=False).T
         missed = np.maximum(kernel.diagonal(points) - np.vecdot(features, features), 0)
@@ -116,18 +104,18 @@ class _ByFeatures:
             z, kept = basis.at(rows.x)[0], np.ones(len(rows))
         else:  # What an exact fit holds beyond these centres counts as more noise.
             z = np.column_stack([factor.features, np.full(len(rows), float(basis.intercept))])
-            missed = np.maximum(factor.residuals, 0) * basis.space.kernel.diagonal(basis.space.points(rows.x))
+            missed = np.maximum(factor.residuals, 0) * basis.kernel.diagonal(basis.kernel.points(rows.x))
             kept = 1 / (1 + rows.w * missed / ridge)
         self._rows, self._basis, self._ridge, self._weights = rows, basis, ridge, rows.w * stands_for * kept
         penalty = np.append(np.full(len(basis.centres), ridge), not basis.intercept)
         with blas_for(len(penalty)):
             scaled = z * np.sqrt(self._weights)[:, None]
-            self._root = _inverse_root(scaled.T @ scaled + np.diag(penalty))
-            self._z = _times_triangle(z, self._root)
+            self._root = lapack.inverse_factor(np.tril(scaled.T @ scaled) + np.diag(penalty)).T
+            self._z = z @ self._root
         self._whitened = (self._weights * rows.y) @ self._z
         self.residuals = (rows.y - self._z @ self._whitened) * kept
         leverages = (self._weights * np.einsum("ij,ij->i", self._z, self._z)).clip(max=1)
-        self.freedoms = kept * (1 - leverages / (stands_for - (stands_for - 1) * leverages))
+        self.residual_df = kept * (1 - leverages / (stands_for - (stands_for - 1) * leverages))
 
     def band(self, variances: Array) -> Band:
         level, excess = _unevenness(self._rows, variances)
@@ -145,42 +133,35 @@ class _ByFeatures:
             z, missed = basis.at(x)
             return z @ theta, np.square(z @ spread).sum(axis=1) + prior * missed
 
-        return _in_blocks(band, len(theta) + basis.space.width)
+        return _in_blocks(band, len(theta) + basis.kernel.width)
 
 
 class _ByKernel:
-    """At full rank, in rows scaled by √w and with VVᵀ = (K + ridge·I)⁻¹: a = V(t + μv), where t = Vᵀk and v = Vᵀ√w.
+    """At full rank, in rows scaled by √w and with LLᵀ = K + ridge·I: a = L⁻ᵀ(t + μv), where t = L⁻¹k and v = L⁻¹√w.
 
     μ makes the aᵢ add up to 1 for an intercept, and the process's variance is τ²(k(x, x) − t·t + μ²·v·v).
     """
 
-    def __init__(self, rows: Rows, space: Space, ridge: float, intercept: bool) -> None:
-        self._rows, self._space, self._ridge, roots = rows, space, ridge, np.sqrt(rows.w)
-        matrix = lower_triangle(rows, space, ridge)
-        with blas_for(len(rows)):
-            self._inverse = inverse = _inverse_root(matrix)
-        self._constant, self._target = roots @ inverse, (roots * rows.y) @ inverse
-        self._unit = intercept / (self._constant @ self._constant)
-        fitted_constant = self._constant * (self._unit * (self._constant @ self._target))
-        self.residuals = ridge * (inverse @ (self._target - fitted_constant)) / roots
-        diagonal = np.einsum("ij,ij->i", inverse, inverse) - self._unit * (inverse @ self._constant) ** 2
-        self.freedoms = np.maximum(ridge * diagonal, 0)
+    def __init__(self, rows: Rows, kernel: Kernel, ridge: float, intercept: bool) -> None:
+        self._rows, self._kernel, self._ridge, roots = rows, kernel, ridge, np.sqrt(rows.w)
+        self._precision = Precision(covariance(rows, kernel, ridge), intercept * roots)
+        self.residuals = ridge * self._precision.solved(roots * rows.y)[0] / roots
+        self.residual_df = np.maximum(ridge * self._precision.diagonal, 0)
 
     def band(self, variances: Array) -> Band:
-        (level, excess), space, roots = _unevenness(self._rows, variances), self._space, np.sqrt(self._rows.w)
-        sources, inverse = space.points(self._rows.x), self._inverse
+        (level, excess), kernel, roots = _unevenness(self._rows, variances), self._kernel, np.sqrt(self._rows.w)
+        sources, precision = kernel.points(self._rows.x), self._precision
+        target = precision.whitened(roots * self._rows.y)
 
         def band(x: Array) -> tuple[Array, Array]:
-            points = space.points(x)
-            across = kernel_matrix(space.kernel, points, sources)
-            across *= roots
-            t = _times_triangle(across, inverse)
-            shortfall = 1 - t @ self._constant
-            left = space.kernel.diagonal(points) - np.vecdot(t, t) + self._unit * shortfall**2
-            t += np.outer(self._unit * shortfall, self._constant)
-            means, errors = t @ self._target, level / self._ridge * left
+            points = kernel.points(x)
+            t = precision.whitened(kernel_matrix(kernel, points, sources) * roots)
+            shortfall = 1 - t @ precision.constant
+            left = kernel.diagonal(points) - np.vecdot(t, t) + shortfall**2 / precision.weight
+            t += np.outer(shortfall / precision.weight, precision.constant)
+            means, errors = t @ target, level / self._ridge * left
             if excess.any():
-                errors += np.square(_times_triangle(t, inverse.T, upper=False)) @ excess
+                errors += np.square(precision.unwhitened(t)) @ excess
             return means, np.maximum(errors, 0)
 
-        return _in_blocks(band, len(roots) + space.width)
+        return _in_blocks(band, len(roots) + kernel.width)

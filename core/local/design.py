@@ -13,53 +13,53 @@ from kernelwright.core.local.cell_sums import run_starts
 
 
 @dataclass(frozen=True)
-class Sites:
-    """Weighted points. In one feature they are sorted, and rows that tie (within a fold) share a site."""
+class Design:
+    """Weighted points. In one feature they are sorted, and rows that tie (within a fold) share a point."""
 
     rows: Rows
-    """What the sites were made from."""
+    """What the design points were made from."""
     x: Array
-    """Shape (features, sites)."""
+    """Shape (features, design points)."""
     y: Array
     """Less `offset`, so that sums of it cancel little and a constant target stays exact."""
     w: Array
     offset: float
     starts: Index | None = None
-    """Each site's first row, where some have several."""
+    """Each point's first row, where some have several."""
     labels: Index | None = None
-    """Each site's fold."""
+    """Each point's fold."""
     ordered: bool = False
     """Whether a fold trains on the lower labels alone."""
 
     @staticmethod
-    def of(rows: Rows, labels: Index | None = None, ordered: bool = False) -> "Sites":
+    def of(rows: Rows, labels: Index | None = None, ordered: bool = False) -> "Design":
         """Rows of one feature must be sorted by it."""
         x, offset = np.ascontiguousarray(rows.x.T), float(np.clip(rows.mean, rows.y.min(), rows.y.max()))
-        sites = Sites(rows, x, rows.y - offset, rows.w, offset, None, labels, ordered)
+        design = Design(rows, x, rows.y - offset, rows.w, offset, None, labels, ordered)
         if len(x) > 1 or not (x[0, 1:] == x[0, :-1]).any():
-            return sites
+            return design
         starts = run_starts(x[0]) if labels is None else np.union1d(run_starts(x[0]), run_starts(labels))
-        w = np.add.reduceat(sites.w, starts)
-        y = np.add.reduceat(sites.w * sites.y, starts) / w
+        w = np.add.reduceat(design.w, starts)
+        y = np.add.reduceat(design.w * design.y, starts) / w
         return replace(
-            sites, x=x[:, starts], y=y, w=w, starts=starts, labels=None if labels is None else labels[starts]
+            design, x=x[:, starts], y=y, w=w, starts=starts, labels=None if labels is None else labels[starts]
         )
 
     def __len__(self) -> int:
         return len(self.y)
 
-    def only(self, kept: Mask) -> "Sites":
-        return Sites(self.rows, self.x[:, kept], self.y[kept], self.w[kept], self.offset)
+    def only(self, kept: Mask) -> "Design":
+        return Design(self.rows, self.x[:, kept], self.y[kept], self.w[kept], self.offset)
 
-    def site_of(self, rows: Index) -> Index:
+    def point_of(self, rows: Index) -> Index:
         return rows if self.starts is None else self.starts.searchsorted(rows, side="right") - 1
 
     def totals(self, values: Array) -> Array:
-        """Σ over each site's rows."""
+        """Σ over each point's rows."""
         return values if self.starts is None else np.add.reduceat(values, self.starts)
 
     def excluded(self, own: Index, where: Index | slice) -> Mask:
-        """Which of the sites `where` do not train the fit at each site of `own`: shape (own, where)."""
+        """Which of the design points `where` do not train the fit at each point of `own`: shape (own, where)."""
         labels = self._labels
         return labels[where] >= labels[own, None] if self.ordered else labels[where] == labels[own, None]
 
@@ -92,7 +92,7 @@ class Sites:
 
     @cached_property
     def spread(self) -> float:
-        """On a line: how far most of the sites extend."""
+        """On a line: how far most of the design points extend."""
         x, tail = self.x[0], len(self) // 20
         return float(x[-1 - tail] - x[tail]) / 4 or float(x[-1] - x[0]) or 1.0
 

@@ -11,19 +11,19 @@ from kernelwright.core.data.rows import sample
 from kernelwright.core.local.smoother import Smoother
 
 _PROBES = 200
-_USUAL_SHARE = 0.9
+"""Their 20,000 pairs give a steady variogram."""
 
 
-class Voids:
+class ExtrapolationBias:
     """Distances are over the numeric features, in standard deviations of the kernel."""
 
     def __init__(self, smoother: Smoother, predict: Callable[[Array], Array]) -> None:
-        self._smoother, self._sites, self._predict = smoother, smoother.sites, predict
-        self._probes = self._sites.x.T[sample(len(self._sites), _PROBES)]
+        self._smoother, self._design, self._predict = smoother, smoother.design, predict
+        self._probes = self._design.x.T[sample(len(self._design), _PROBES)]
 
     def squared_bias(self, x: Array) -> Array:
         """How much more the curve changes over the distance to the nearest row than over a usual one."""
-        if not len(self._sites.numeric) or len(self._sites) < 2:
+        if not len(self._design.numeric) or len(self._design) < 2:
             return np.zeros(len(x))
         distances = self._nearest(x)
         if distances.max() <= 1 or distances.max() <= self._usual:
@@ -31,11 +31,11 @@ class Voids:
         return np.where(distances > self._usual, self._change(distances) - self._change(self._usual), 0).clip(min=0)
 
     def _nearest(self, x: Array, own: int = 0) -> Array:
-        """With `own` = 1 the queries are sites, and each passes over itself."""
+        """With `own` = 1 the queries are points, and each passes over itself."""
         smoother, deviation = self._smoother, self._smoother.kernel.deviation
-        if not self._sites.on_line:
+        if not self._design.on_line:
             return np.asarray(smoother.tree.query(smoother.points(x.T), [1 + own], eps=0.5)[0] / deviation)[:, 0]
-        line = self._sites.x[0]
+        line = self._design.x[0]
         around = line.searchsorted(x[:, 0]) + np.array([[-1], [own]])
         gaps = np.where((around >= 0) & (around < len(line)), np.abs(line.take(around, mode="clip") - x[:, 0]), np.inf)
         return np.asarray(gaps.min(axis=0) / (smoother.widths[0, 0] * deviation))
@@ -44,7 +44,7 @@ class Voids:
     def _usual(self) -> float:
         """Within this distance, the residuals already show the error."""
         nearest = self._nearest(self._probes, own=1)
-        return max(float(np.quantile(nearest, _USUAL_SHARE, method="lower")), 1.0)
+        return max(float(np.quantile(nearest, 0.9, method="lower")), 1.0)
 
     @cached_property
     def _variogram(self) -> tuple[Array, Array]:

@@ -1,1 +1,0 @@
-"""Kernel logistic regression, on the factor K ≈ LLᵀ that kernel ridge uses."""
