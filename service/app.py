@@ -10,6 +10,7 @@ from ctypes import c_int64
 from functools import cache, partial
 from importlib.metadata import version
 from types import FrameType
+from typing import NoReturn
 
 from fastapi import Depends, FastAPI
 from fastapi.exceptions import RequestValidationError
@@ -27,10 +28,12 @@ from kernelwright.service.api.prefix import PrefixedLocations
 from kernelwright.service.api.problems import answer_error
 from kernelwright.service.api.requests import refuse_unknown_query
 from kernelwright.service.api.shortcut import Shortcut
+from kernelwright.service.footprint import return_freed_memory
 from kernelwright.service.health import Health
 from kernelwright.service.jobs.runner import Runner
 from kernelwright.service.jobs.waiting import Waiting
 from kernelwright.service.logs import RequestLog
+from kernelwright.service.metrics import ByModel, forget_dead_processes
 from kernelwright.service.parts import Service
 from kernelwright.service.pool import Pool
 from kernelwright.service.serving import Serving
@@ -39,6 +42,7 @@ from kernelwright.service.store.store import open_store
 
 _LAST_CHANCE = 2.0
 """Seconds that a stopping server still waits for fits, so that a quick one gets its answer."""
+_TRIM_EVERY = 1.0
 
 
 def _end_waits_on_stop(waiting: Waiting) -> None:
@@ -55,6 +59,12 @@ def _end_waits_on_stop(waiting: Waiting) -> None:
         signal.signal(number, hear)
 
 
+async def _trim() -> NoReturn:
+    while True:
+        await asyncio.sleep(_TRIM_EVERY)
+        await asyncio.to_thread(return_freed_memory)
+
+
 @asynccontextmanager
 async def _running(settings: Settings, epoch: c_int64, _: FastAPI) -> AsyncIterator[dict[str, Service]]:
     async with AsyncExitStack() as stack:
@@ -68,11 +78,19 @@ async def _running(settings: Settings, epoch: c_int64, _: FastAPI) -> AsyncItera
         stack.push_async_callback(asyncio.to_thread, runner.stop)
         await asyncio.to_thread(runner.start)
         health = Health(store, serving, runner)
-        for loop in serving.follow_catalogue, health.watch_catalogue, health.watch_storage:
+        for loop in (
+            serving.follow_catalogue,
+            serving.follow_growth,
+            health.watch_catalogue,
+            health.watch_storage,
+            _trim,
+        ):
             stack.callback(asyncio.create_task(loop()).cancel)
+        by_model = ByModel(settings.metric_models)
+        forget_dead_processes()
         _end_waits_on_stop(waiting)
         gc.freeze()  # A full collection would walk every module, and hold up all requests meanwhile.
-        yield {"service": Service(settings, access, store, serving, pool, runner, waiting, health)}
+        yield {"service": Service(settings, access, store, serving, pool, runner, waiting, health, by_model)}
 
 
 def create_app(settings: Settings, epoch: c_int64 | None = None) -> FastAPI:

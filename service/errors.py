@@ -42,6 +42,13 @@ class Busy(ServiceError):
     code = "busy"
 
 
+class Abandoned(ServiceError):
+    code = "abandoned"
+
+    def __init__(self) -> None:
+        super().__init__("The client left before its answer, so the work was stopped.")
+
+
 class Damaged(ServiceError):
     code = "damaged_file"
 

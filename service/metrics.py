@@ -1,13 +1,16 @@
-"""Prometheus metrics. No label holds a client's text, so the number of series is bounded."""
+"""Prometheus metrics. The only label that holds a client's text is `model`, and its values are limited in number."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sized
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
+from pathlib import Path
 
-from prometheus_client import REGISTRY, Counter, Histogram, Metric, disable_created_metrics, generate_latest
+import psutil
+from prometheus_client import REGISTRY, Counter, Gauge, Histogram, Metric, disable_created_metrics, generate_latest
 from prometheus_client.core import GaugeMetricFamily
-from prometheus_client.multiprocess import MultiProcessCollector
+from prometheus_client.multiprocess import MultiProcessCollector, mark_process_dead
 from prometheus_client.registry import Collector
 
 disable_created_metrics()  # type: ignore[no-untyped-call]
@@ -19,14 +22,55 @@ _REQUESTS = Histogram(
     "kernelwright_request_seconds", "Time to answer a request.", ["method", "route", "status"], buckets=_SECONDS
 )
 _FITS = Histogram("kernelwright_fit_seconds", "Time that a fit ran, by how it ended.", ["state"], buckets=_SECONDS)
-PREDICTED_ROWS = Counter("kernelwright_predicted_rows", "Rows predicted.")
+_PREDICTED_ROWS = Counter("kernelwright_predicted_rows", "Rows predicted.")
 MODEL_LOADS = Counter("kernelwright_model_loads", "Models read from their files into the cache.")
+MODEL_CACHE_BYTES = Gauge("kernelwright_model_cache_bytes", "Memory held by models.", multiprocess_mode="livesum")
+POOL_REQUESTS = Gauge(
+    "kernelwright_pool_requests", "Requests in the pool of threads.", ["lane", "state"], multiprocess_mode="livesum"
+)
+_MODEL_REQUESTS = Histogram(
+    "kernelwright_model_request_seconds", "Time to predict or score.", ["model", "status"], buckets=_SECONDS
+)
+_MODEL_ROWS = Counter("kernelwright_model_rows", "Rows predicted.", ["model"])
+_FLAGGED_ROWS = Counter("kernelwright_model_flagged_rows", "Predicted rows that had a flag.", ["model", "flag"])
 
-_requests = cache(_REQUESTS.labels)
+_requests, _model_requests = cache(_REQUESTS.labels), cache(_MODEL_REQUESTS.labels)
+_model_rows, _flagged_rows = cache(_MODEL_ROWS.labels), cache(_FLAGGED_ROWS.labels)
 
 
-def request_ended(method: str, route: str, status: int, seconds: float) -> None:
+class ByModel:
+    """Hands out the values of the label `model`, for models that exist."""
+
+    def __init__(self, most: int) -> None:
+        self._most = most
+        self._named: set[str] = set()
+
+    def label(self, name: str) -> str:
+        if len(self._named) < self._most:
+            self._named.add(name)
+        return name if name in self._named else "(other)"  # No model can have this name.
+
+
+def rows_predicted(model: str, rows: int, flags: Mapping[str, Sized]) -> None:
+    _PREDICTED_ROWS.inc(rows)
+    _model_rows(model).inc(rows)
+    for flag, flagged in flags.items():
+        _flagged_rows(model, flag).inc(len(flagged))
+
+
+def forget_dead_processes() -> None:
+    """The gauges of a process that this one replaces would be added for ever."""
+    if folder := os.environ.get("PROMETHEUS_MULTIPROC_DIR"):
+        for path in Path(folder).glob("gauge_livesum_*.db"):
+            if not psutil.pid_exists(pid := int(path.stem.rpartition("_")[2])):
+                with suppress(FileNotFoundError):  # Another process is doing the same.
+                    mark_process_dead(pid)  # type: ignore[no-untyped-call]
+
+
+def request_ended(method: str, route: str, status: int, seconds: float, model: str | None) -> None:
     _requests(method if method in _METHODS else "other", route, status).observe(seconds)
+    if model is not None:
+        _model_requests(model, status).observe(seconds)
 
 
 def fit_ended(state: str, seconds: float) -> None:

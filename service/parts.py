@@ -6,6 +6,7 @@ from kernelwright.service.access import Access
 from kernelwright.service.health import Health
 from kernelwright.service.jobs.runner import Runner
 from kernelwright.service.jobs.waiting import Waiting
+from kernelwright.service.metrics import ByModel
 from kernelwright.service.pool import Pool
 from kernelwright.service.serving import Serving
 from kernelwright.service.settings import Settings
@@ -22,3 +23,4 @@ class Service:
     runner: Runner
     waiting: Waiting
     health: Health
+    by_model: ByModel

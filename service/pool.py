@@ -1,21 +1,51 @@
-"""Threads and memory for large requests, so that the event loop stays free for small ones."""
+"""Threads for the work that would hold up the event loop, in lanes, so that none waits behind far larger work."""
 
 import asyncio
+import threading
 import time
+from collections import Counter
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextvars import copy_context
-from typing import Any, TypeVar, TypeVarTuple
-
-from pydantic import ByteSize
+from enum import IntEnum
+from typing import TypeVar, TypeVarTuple
 
 from kernelwright.core.errors import BudgetError
-from kernelwright.core.runtime import Runtime, using
-from kernelwright.service.errors import Busy, Unavailable
+from kernelwright.core.runtime import Runtime, progress, using
+from kernelwright.service.allowance import Allowance, owner
+from kernelwright.service.errors import Abandoned, Busy, Unavailable
+from kernelwright.service.metrics import POOL_REQUESTS
 from kernelwright.service.settings import Settings, variable
 
 Arguments = TypeVarTuple("Arguments")
 Result = TypeVar("Result")
+
+_SMALL_BODY = 2**17
+_SMALL_SECONDS, _MEDIUM_SECONDS = 0.05, 2.0
+_SMALL_FOR_A_LARGE = 16
+"""How many more small requests than large ones may be in hand."""
+
+
+class Lane(IntEnum):
+    SMALL_WRITE = 0
+    """Apart from other small work, since it waits for the store, which may be slow or away."""
+    SMALL = 1
+    MEDIUM = 2
+    LARGE = 3
+    PLOT = 4
+    """Apart, since plots are drawn one at a time."""
+
+    @classmethod
+    def for_seconds(cls, seconds: float) -> "Lane":
+        return cls.SMALL if seconds <= _SMALL_SECONDS else cls.MEDIUM if seconds <= _MEDIUM_SECONDS else cls.LARGE
+
+    @classmethod
+    def for_body(cls, body: bytes, *, writes: bool = False) -> "Lane":
+        return cls.MEDIUM if len(body) > _SMALL_BODY else cls.SMALL_WRITE if writes else cls.SMALL
+
+    @property
+    def small(self) -> bool:
+        return self <= Lane.SMALL
 
 
 class Pool:
@@ -24,60 +54,86 @@ class Pool:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self.cores = max(1, settings.cores // settings.workers)
-        self._memory = settings.memory // settings.workers
-        self._threads = ThreadPoolExecutor(max(2, self.cores), thread_name_prefix="request")
-        self._pending, self._closed = 0, False
-        self._bodies: dict[asyncio.Task[Any], int] = {}
+        self.memory = settings.memory // settings.workers
+        self.bodies = Allowance(self.memory // 16, "large bodies")  # Decoding takes a few times a body's size.
+        self.rows = Allowance(self.memory // 4, "rows and answers", most=settings.memory // 4)
+        self._lanes = {
+            lane: ThreadPoolExecutor(max(2 if lane >= Lane.LARGE else 4, self.cores), thread_name_prefix=lane.name)
+            for lane in Lane
+        }
+        self._pending: Counter[bool] = Counter()
+        """By whether they are small."""
+        self._closed = False
 
-    def hold(self, size: int) -> None:
-        """Count the current request's body, which has reached this size, until `release` or the request's end."""
-        request = asyncio.current_task()
-        assert request is not None
-        if request not in self._bodies:
-            request.add_done_callback(self.release)
-        self._bodies[request] = size
-        # Decoding takes a few times a body's size. One body alone always has room.
-        if len(self._bodies) > 1 and sum(self._bodies.values()) > (room := self._memory // 16):
-            self.release()
-            share = f"{ByteSize(room).human_readable()} of large bodies in hand (a share of {variable('memory')})"
-            raise Busy(f"The server has its limit of {share}. Try again shortly.")
-
-    def release(self, request: asyncio.Task[Any] | None = None) -> None:
-        if request := request or asyncio.current_task():
-            self._bodies.pop(request, None)
-
-    async def run(self, function: Callable[[*Arguments], Result], *arguments: *Arguments) -> Result:
-        settings = self._settings
-        if self._pending >= settings.max_pending:
-            limit = f"{settings.max_pending} large requests in hand ({variable('max_pending')})"
+    def _admit(self, lane: Lane) -> None:
+        most = self._settings.max_pending * (_SMALL_FOR_A_LARGE if lane.small else 1)
+        if self._pending[lane.small] >= most:
+            limit = f"{most:,} {'small' if lane.small else 'large'} requests in hand ({variable('max_pending')})"
             raise Busy(f"The server has its limit of {limit}. Try again shortly.")
-        deadline = time.monotonic() + settings.predict_time_limit
+
+    def _runtime(self, started: float, abandoned: threading.Event) -> Runtime:
+        seconds = self._settings.predict_time_limit
 
         def watch(_: float) -> None:
             if self._closed:
                 raise Unavailable("The server is stopping.")
-            if time.monotonic() > deadline:
-                limit = f"{settings.predict_time_limit:g} s ({variable('predict_time_limit')})"
+            if abandoned.is_set():
+                raise Abandoned
+            if time.monotonic() > started + seconds:
+                limit = f"{seconds:g} s ({variable('predict_time_limit')})"
                 raise BudgetError(f"The request was stopped at the time limit of {limit}. Send fewer rows at a time.")
 
-        runtime = Runtime(
+        return Runtime(
             progress=watch,
             threads=self.cores,
-            share=lambda: max(1, self.cores // max(1, self._pending)),
-            memory=self._memory // 5,
-            time_limit=settings.predict_time_limit,
+            share=lambda: max(1, self.cores // max(1, self._pending[False])),
+            memory=self.memory // 5,
+            time_limit=seconds,
         )
 
+    async def run(
+        self,
+        function: Callable[[*Arguments], Result],
+        *arguments: *Arguments,
+        lane: Lane = Lane.MEDIUM,
+        until: asyncio.Future[None] | None = None,
+        since: float | None = None,
+    ) -> Result:
+        """Once `until` is done, the work leaves its queue, or is stopped when it next reports its progress.
+
+        The time limit runs from `since`, on the monotonic clock, or from now.
+        """
+        self._admit(lane)
+        abandoned, context = threading.Event(), copy_context()
+        runtime = self._runtime(since or time.monotonic(), abandoned)
+        context.run(owner.set, self.rows.enrol())
+        waiting, running = (POOL_REQUESTS.labels(lane.name.lower(), state) for state in ("waiting", "running"))
+
         def work() -> Result:
-            with using(runtime):
+            waiting.dec()
+            with running.track_inprogress(), using(runtime):
+                progress(0)  # Its time may have run out in the queue.
                 return function(*arguments)
 
-        self._pending += 1
+        waiting.inc()
+        self._pending[lane.small] += 1
+        future: Future[Result] = self._lanes[lane].submit(context.run, work)
+        ended = asyncio.wrap_future(future)
         try:
-            return await asyncio.wrap_future(self._threads.submit(copy_context().run, work))
+            await asyncio.wait([ended, until or ended], return_when=asyncio.FIRST_COMPLETED)
+            if not ended.done():
+                abandoned.set()
+                if future.cancel():
+                    raise Abandoned
+            return await ended  # Its memory stays counted until its thread has let go.
         finally:
-            self._pending -= 1
+            abandoned.set()
+            ended.cancel()
+            if future.cancel():
+                waiting.dec()
+            self._pending[lane.small] -= 1
 
     def close(self) -> None:
         self._closed = True
-        self._threads.shutdown(wait=False, cancel_futures=True)
+        for threads in self._lanes.values():
+            threads.shutdown(wait=False, cancel_futures=True)

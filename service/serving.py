@@ -2,8 +2,10 @@
 
 import asyncio
 import secrets
+import time
 from collections import OrderedDict
-from collections.abc import Callable, Coroutine, Hashable
+from collections.abc import Callable, Coroutine, Hashable, Iterable
+from contextlib import suppress
 from ctypes import c_int64
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,7 +13,8 @@ from typing import Any, NoReturn
 
 from kernelwright.core.model import Model
 from kernelwright.service.errors import Damaged, NotFound, Unavailable
-from kernelwright.service.metrics import MODEL_LOADS
+from kernelwright.service.footprint import footprint
+from kernelwright.service.metrics import MODEL_CACHE_BYTES, MODEL_LOADS
 from kernelwright.service.names import Ref
 from kernelwright.service.store.model_files import get_model
 from kernelwright.service.store.models import Models, Version
@@ -21,14 +24,18 @@ LOOK_EVERY = 0.25
 _PATIENCE = 2.0
 """Seconds of the catalogue's silence after which it counts as away."""
 _MOST_REFS = 10_000
-_SMALLEST_CHARGE = 64 * 1024
-"""A loaded model is more than its arrays."""
+_MEASURE_EVERY = 1.0
+_REST = 20
+"""Measuring models is followed by a rest this many times as long as it took."""
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class Loaded:
     version: Version
     model: Model
+    size: int
+    """Its footprint when it was last measured. A model grows as it builds what intervals, slopes and searches need."""
+    gave_interval: bool = False
 
     @cached_property
     def numeric_names(self) -> list[str]:
@@ -36,9 +43,11 @@ class Loaded:
         features = self.model.features
         return [feature.name for feature in features] if all(feature.type == "number" for feature in features) else []
 
-    @property
-    def charge(self) -> int:
-        return max(self.version.blob.size, _SMALLEST_CHARGE)
+
+def _footprints(models: Iterable[Loaded]) -> tuple[float, dict[Loaded, int]]:
+    started = time.thread_time()
+    sizes = {loaded: footprint((loaded.version, loaded.model)) for loaded in models}
+    return time.thread_time() - started, sizes
 
 
 class Serving:
@@ -52,6 +61,9 @@ class Serving:
         self._loaded: OrderedDict[str, Loaded] = OrderedDict()
         self._under_way: dict[Hashable, asyncio.Task[Loaded]] = {}
         self._size = 0
+        self._used: set[Loaded] = set()
+        """Since they were last measured."""
+        self._measure_soon = asyncio.Event()
         self.catalogue_up = True
 
     def changed(self) -> None:
@@ -82,6 +94,7 @@ class Serving:
         known = self._loaded.get(key)
         if known is not None and (checked == epoch or not self.catalogue_up):
             self._loaded.move_to_end(key)
+            self._used.add(known)
             return known
         looking = self._once((ref, epoch), lambda: self._look_up(ref, epoch))
         while not (await asyncio.wait([looking], timeout=LOOK_EVERY))[0]:
@@ -89,7 +102,42 @@ class Serving:
                 return known
         if known is not None and isinstance(looking.exception(), Unavailable):
             return known
+        self._used.add(looking.result())
         return looking.result()
+
+    def worked_on(self, *models: Loaded) -> None:
+        """Say that these may have grown much since `get` gave them."""
+        self._used.update(models)
+        self._measure_soon.set()
+
+    async def follow_growth(self) -> NoReturn:
+        while True:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_MEASURE_EVERY):
+                    await self._measure_soon.wait()
+            self._measure_soon.clear()
+            await asyncio.sleep(_REST * await self._measure())
+
+    async def _measure(self) -> float:
+        """Gives the processor time that it took."""
+        used, self._used = self._used, set()
+        if not used:
+            return 0.0
+        seconds, sizes = await asyncio.to_thread(_footprints, used)
+        for loaded in sizes:
+            if self._loaded.get(loaded.version.blob.key) is loaded:
+                self._size += sizes[loaded] - loaded.size
+                loaded.size = sizes[loaded]
+        self._make_room()
+        return seconds
+
+    def _make_room(self) -> None:
+        """The model that was used last stays, however large."""
+        while self._size > self._capacity and len(self._loaded) > 1:
+            _, dropped = self._loaded.popitem(last=False)
+            self._size -= dropped.size
+            self._used.discard(dropped)
+        MODEL_CACHE_BYTES.set(self._size)
 
     def _once(self, name: Hashable, work: Callable[[], Coroutine[Any, Any, Loaded]]) -> asyncio.Task[Loaded]:
         """Requests that arrive together share one query, and one reading of a file."""
@@ -130,11 +178,14 @@ class Serving:
         return self._loaded[key]
 
     async def _admit(self, version: Version) -> Loaded:
-        self._loaded[version.blob.key] = loaded = Loaded(version, await asyncio.to_thread(self.read, version))
-        self._size += loaded.charge
+        def load() -> Loaded:
+            model = self.read(version)
+            return Loaded(version, model, footprint((version, model)))
+
+        self._loaded[version.blob.key] = loaded = await asyncio.to_thread(load)
+        self._size += loaded.size
         MODEL_LOADS.inc()
-        while self._size > self._capacity and len(self._loaded) > 1:
-            self._size -= self._loaded.popitem(last=False)[1].charge
+        self._make_room()
         return loaded
 
     def read(self, version: Version) -> Model:

@@ -77,6 +77,8 @@ class Settings(BaseSettings):
     """`info` logs every request but the probes; `warning` only faults."""
     log_format: Literal["json", "text"] = Field(default_factory=lambda: "text" if sys.stderr.isatty() else "json")
     """`json` or `text`; by default text on a terminal."""
+    metric_models: NonNegativeInt = 100
+    """The models that a process names in its metrics. Those that it meets later share the label `(other)`."""
 
     workers: PositiveInt = 1
     """The processes that answer requests. They share the cores and the memory."""
@@ -104,7 +106,7 @@ class Settings(BaseSettings):
     predict_time_limit: PositiveFloat = 300.0
     """The seconds that a prediction may take. One that is expected to take longer is refused at once."""
     model_cache: ByteSize = Field(default_factory=lambda known: ByteSize(min(2 * GIB, known["memory"] // 10)))
-    """The size of the model files to keep loaded."""
+    """The memory that loaded models may hold."""
 
     max_body: ByteSize = Field(ByteSize(512 * MIB), gt=0)
     """The size of a request's body."""

@@ -14,6 +14,7 @@ from kernelwright.service.api.replies import Dataset, Page, Paged, reply
 from kernelwright.service.api.requests import Parts, Upload, adapter, parse_json, parse_options, read_upload, retry_of
 from kernelwright.service.api.tables import file_table, is_dataset_id
 from kernelwright.service.parts import Service
+from kernelwright.service.pool import Lane
 from kernelwright.service.store import datasets
 from kernelwright.service.tables.files import ReadOptions
 from kernelwright.service.tables.json_tables import JsonTable, table_texts
@@ -59,7 +60,8 @@ def _add(service: Service, upload: Upload, key: str | None) -> datasets.Dataset:
 )
 async def create_dataset(request: Request, service: Parts, key: RetryKey = None) -> Response:
     """Store a table, sent as JSON or as a file, to use in many requests."""
-    dataset = await service.pool.run(_add, service, await read_upload(request), key)
+    upload = await read_upload(request)
+    dataset = await service.pool.run(_add, service, upload, key, lane=Lane.for_body(upload.content, writes=True))
     return reply(_described(dataset), 201, {"Location": f"/v1/datasets/{dataset.id}"})
 
 

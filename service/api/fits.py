@@ -13,11 +13,11 @@ from kernelwright.service.api.bodies import FitRequest, ModelName
 from kernelwright.service.api.documentation import IdPath, RetryKey, documented_body
 from kernelwright.service.api.problems import problem, problem_responses
 from kernelwright.service.api.replies import DOCUMENTED, Fit, Page, PageQuery, reply
-from kernelwright.service.api.requests import Parts, adapter, read_body
+from kernelwright.service.api.requests import Parts, adapter, departure, read_body
 from kernelwright.service.api.submission import submit
 from kernelwright.service.errors import Conflict, Failure
 from kernelwright.service.parts import Service
-from kernelwright.service.settings import MIB
+from kernelwright.service.pool import Lane
 from kernelwright.service.store.fits import FitRecord, State
 
 router = APIRouter(prefix="/v1/fits", tags=["fits"])
@@ -56,21 +56,15 @@ def _described(service: Service, record: FitRecord) -> Fit:
     return fit
 
 
-async def _hung_up(request: Request) -> None:
-    while (await request.receive())["type"] != "http.disconnect":
-        pass
-
-
 async def _awaited(request: Request, service: Service, fit_id: str, seconds: float) -> FitRecord:
     """The wait is cut short if the client goes. The fit goes on."""
     ending = asyncio.create_task(service.waiting.record(fit_id, seconds))
-    leaving = asyncio.create_task(_hung_up(request))
     try:
-        await asyncio.wait([ending, leaving], return_when=asyncio.FIRST_COMPLETED)
+        with departure(request) as leaving:
+            await asyncio.wait([ending, leaving], return_when=asyncio.FIRST_COMPLETED)
         return ending.result() if ending.done() else await service.waiting.record(fit_id, 0)
     finally:
         ending.cancel()
-        leaving.cancel()
 
 
 @router.post(
@@ -87,9 +81,9 @@ async def create_fit(
 ) -> Response:
     """Fit, tune and cross-validate a model, and store it as the next version of `model`."""
     body = await read_body(request)
-    fit_id = await (asyncio.to_thread if len(body) < MIB // 4 else service.pool.run)(submit, service, body, key)
+    fit_id = await service.pool.run(submit, service, body, key, lane=Lane.for_body(body, writes=True))
     del body  # It may be large, and the wait long.
-    service.pool.release()
+    service.pool.bodies.release()
     record = await _awaited(request, service, fit_id, query.wait)
     if query.wait and record.state in ("failed", "cancelled"):
         return problem(record.error or _CANCELLED, fit=fit_id)

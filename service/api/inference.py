@@ -2,7 +2,9 @@
 
 import asyncio
 from contextlib import suppress
+from functools import partial
 from importlib.metadata import version as installed
+from itertools import chain
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -12,20 +14,36 @@ from msgspec import Meta, Struct
 from pydantic import BaseModel
 
 from kernelwright.core.errors import InputError, unknown_name
+from kernelwright.core.model import Prediction
 from kernelwright.service.api import examples
+from kernelwright.service.api.answering import (
+    INLINE_BYTES,
+    Question,
+    Step,
+    at_once,
+    attended,
+    first_lane,
+    loaded_for,
+    prediction,
+)
 from kernelwright.service.api.documentation import NamePath, VersionPath, documented_body
-from kernelwright.service.api.predictions import INLINE_BYTES, Question, is_quick, predicted, wanted_interval
+from kernelwright.service.api.predictions import wanted_interval
 from kernelwright.service.api.replies import ENCODER
 from kernelwright.service.api.requests import Parts, header, read_body, service_of
+from kernelwright.service.api.streaming import in_pieces, json_pieces
 from kernelwright.service.api.tensors import InputTensor, input_table, output_tensor, raw_tensor
 from kernelwright.service.errors import Malformed, Unavailable
 from kernelwright.service.parts import Service
+from kernelwright.service.pool import Lane
 from kernelwright.service.serving import Loaded
+from kernelwright.service.settings import MIB
 from kernelwright.service.tables.json_text import split_fields
 
 _JSON_LENGTH = "inference-header-content-length"
 _FLAGS = ("extrapolated", "empty_window", "missing_input", "unseen_category")
 _MOST_VERSIONS = 1_000
+_FEW_ROWS = 1_000
+"""Their reply is quicker to write whole."""
 
 
 class OutputParameters(Struct, frozen=True):
@@ -189,10 +207,9 @@ def _parsed(service: Service, loaded: Loaded, body: bytes, length: str) -> tuple
     return asked, Question(table, wanted_interval(wishes.interval, wishes.level) if wishes else None)
 
 
-def _answer(service: Service, loaded: Loaded, asked: InferenceRequest, question: Question) -> Response:
-    found = predicted(service, loaded.model, question)
+def _response(loaded: Loaded, asked: InferenceRequest, found: Prediction) -> Response:
     outputs: dict[str, Any] = {"predictions": found.predictions}
-    if question.interval:
+    if found.lower is not None:
         outputs |= {"lower": found.lower, "upper": found.upper}
     for flag in _FLAGS:
         outputs[flag] = np.zeros(len(found.predictions), dtype=bool)
@@ -209,23 +226,31 @@ def _answer(service: Service, loaded: Loaded, asked: InferenceRequest, question:
     identity = {"model_name": loaded.version.name, "model_version": str(loaded.version.number)}
     if asked.id is not None:
         identity["id"] = asked.id
-    text = ENCODER.encode({**identity, "outputs": [entry for entry, _ in tensors]})
-    if binary := b"".join(payload for _, payload in tensors):
-        return Response(text + binary, 200, {_JSON_LENGTH: str(len(text))}, "application/octet-stream")
-    return Response(text, media_type="application/json")
+    document = {**identity, "outputs": [entry for entry, _ in tensors]}
+    if not any(payload for _, payload in tensors):
+        if len(found.predictions) <= _FEW_ROWS:
+            return Response(ENCODER.encode(document), media_type="application/json")
+        return in_pieces(json_pieces(document), "application/json")
+    length = sum(map(len, json_pieces(document)))
+    binary = (bytes(payload[at : at + MIB]) for _, payload in tensors for at in range(0, len(payload), MIB))
+    headers = {_JSON_LENGTH: str(length), "content-length": str(length + sum(len(payload) for _, payload in tensors))}
+    return in_pieces(chain(json_pieces(document), binary), "application/octet-stream", headers)
 
 
 @router.post("/models/{name}/infer", **_INFER)
 async def infer(name: NamePath, request: Request) -> Response:
     """Predict from the newest version: one matrix with a column for each feature, or a tensor for each column."""
     service, body = service_of(request), await read_body(request)
-    loaded, length = await service.serving.get(name), header(request, _JSON_LENGTH.encode()) or str(len(body))
-    if len(body) > INLINE_BYTES:
-        return await service.pool.run(lambda: _answer(service, loaded, *_parsed(service, loaded, body, length)))
-    asked, question = _parsed(service, loaded, body, length)
-    if is_quick(loaded.model, question):
-        return _answer(service, loaded, asked, question)
-    return await service.pool.run(_answer, service, loaded, asked, question)
+    loaded, length = await loaded_for(request, name), header(request, _JSON_LENGTH.encode()) or str(len(body))
+    small = _parsed(service, loaded, body, length) if len(body) <= INLINE_BYTES else None
+    if small and (found := at_once(request, loaded.model, small[1])):
+        return _response(loaded, small[0], found)
+
+    def read() -> Step:
+        asked, question = small or _parsed(service, loaded, body, length)
+        return prediction(request, loaded, question, partial(_response, loaded, asked))
+
+    return await attended(request, [loaded], Step(first_lane(loaded, small[1]) if small else Lane.for_body(body), read))
 
 
 @router.post("/models/{name}/versions/{version}/infer", **_INFER)

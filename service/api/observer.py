@@ -42,7 +42,7 @@ class Observer:
     def _record(self, scope: Scope, status: int, seconds: float, ids: dict[str, str]) -> None:
         """Neither the query, the headers nor the body is logged: they may hold keys or data."""
         method, path = scope["method"], route_path(scope)
-        request_ended(method, scope["route"].path if "route" in scope else "other", status, seconds)
+        request_ended(method, scope["route"].path if "route" in scope else "other", status, seconds, scope.get("model"))
         if status >= 400 or path not in _POLLED:
             fields = {"method": method, "path": path[:200], "status": status, "ms": round(seconds * 1e3, 2), **ids}
             if key := key_of(scope):

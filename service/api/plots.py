@@ -4,15 +4,16 @@ import re
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Annotated, Any
 
-from fastapi import APIRouter, Query, Response
+from fastapi import APIRouter, Query, Request, Response
 
 from kernelwright.core.report import CvReport
+from kernelwright.service.api.answering import Step, attended
 from kernelwright.service.api.documentation import RefPath
 from kernelwright.service.api.problems import problem_responses
 from kernelwright.service.api.requests import Parts, adapter
 from kernelwright.service.names import NUMBER
-from kernelwright.service.parts import Service
 from kernelwright.service.plots.options import CvOptions, FitOptions, Format
+from kernelwright.service.pool import Lane
 from kernelwright.service.serving import Loaded
 
 if TYPE_CHECKING:
@@ -36,35 +37,38 @@ def _title(loaded: Loaded) -> str:
     return f"{loaded.version.name}@{loaded.version.number}"
 
 
-async def _picture(service: Service, draw: "Callable[[], Figure]", format: Format) -> Response:
-    def work() -> bytes:
+async def _picture(request: Request, models: list[Loaded], draw: "Callable[[], Figure]", format: Format) -> Response:
+    def work() -> Response:
         from kernelwright.service.plots.canvas import render
 
-        return render(draw, format)
+        return Response(render(draw, format), headers=_HEADERS, media_type=_MEDIA_TYPES[format])
 
-    return Response(await service.pool.run(work), headers=_HEADERS, media_type=_MEDIA_TYPES[format])
+    return await attended(request, models, Step(Lane.PLOT, work))
 
 
 @router.get("/fit.{format}")
-async def plot_fit(ref: RefPath, format: Format, options: Annotated[FitOptions, Query()], service: Parts) -> Response:
+async def plot_fit(
+    ref: RefPath, format: Format, options: Annotated[FitOptions, Query()], request: Request, service: Parts
+) -> Response:
     """The training and test rows, the curve and its band: a panel for each feature, or a surface for a pair."""
     subject = await service.serving.get(ref)
-    models = {_title(subject): subject.model}
+    shown = [subject]
     for other in options.compare:
         own = re.fullmatch(f"({NUMBER})|@(.*)", other)
-        loaded = await service.serving.get(f"{subject.version.name}@{own[1] or own[2]}" if own else other)
-        models[_title(loaded)] = loaded.model
+        shown.append(await service.serving.get(f"{subject.version.name}@{own[1] or own[2]}" if own else other))
 
     def draw() -> "Figure":
         from kernelwright.service.plots.fit import draw_fit
 
-        return draw_fit(models, options)
+        return draw_fit({_title(loaded): loaded.model for loaded in shown}, options)
 
-    return await _picture(service, draw, format)
+    return await _picture(request, shown, draw, format)
 
 
 @router.get("/cv.{format}")
-async def plot_cv(ref: RefPath, format: Format, options: Annotated[CvOptions, Query()], service: Parts) -> Response:
+async def plot_cv(
+    ref: RefPath, format: Format, options: Annotated[CvOptions, Query()], request: Request, service: Parts
+) -> Response:
     """Held-out error against each tuned setting, with each fold's error and the choice; a heat map for two."""
     loaded = await service.serving.get(ref)
 
@@ -74,11 +78,11 @@ async def plot_cv(ref: RefPath, format: Format, options: Annotated[CvOptions, Qu
         report = adapter(CvReport).validate_json(service.store.results.cv(loaded.version.fit_id))
         return draw_cv(_title(loaded), report, options)
 
-    return await _picture(service, draw, format)
+    return await _picture(request, [loaded], draw, format)
 
 
 @router.get("/residuals.{format}")
-async def plot_residuals(ref: RefPath, format: Format, service: Parts) -> Response:
+async def plot_residuals(ref: RefPath, format: Format, request: Request, service: Parts) -> Response:
     """Residuals against the fitted values, and observed against predicted."""
     loaded = await service.serving.get(ref)
 
@@ -87,4 +91,4 @@ async def plot_residuals(ref: RefPath, format: Format, service: Parts) -> Respon
 
         return draw_residuals(_title(loaded), loaded.model)
 
-    return await _picture(service, draw, format)
+    return await _picture(request, [loaded], draw, format)

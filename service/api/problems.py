@@ -36,6 +36,7 @@ STATUSES = {
     "time_limit": 422,
     "memory_limit": 422,
     "busy": 429,
+    "abandoned": 499,  # nginx's. Only the log and the metrics see it.
     "damaged_file": 500,
     "worker_died": 500,
     "internal": 500,
@@ -43,9 +44,10 @@ STATUSES = {
     "unavailable": 503,
 }
 # Fixed here, since Python's own phrases for 413 and 422 depend on its version.
-TITLES = {status: HTTPStatus(status).phrase for status in STATUSES.values()} | {
+TITLES = {status.value: status.phrase for status in HTTPStatus} | {
     413: "Content Too Large",
     422: "Unprocessable Content",
+    499: "Client Closed Request",
 }
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}, 503: {"Retry-After": "5"}}
 _LONGEST_DETAIL = 1500

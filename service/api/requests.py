@@ -2,7 +2,8 @@
 
 import asyncio
 import io
-from collections.abc import AsyncGenerator, Callable, Mapping
+from collections.abc import AsyncGenerator, Callable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import cache
 from hashlib import sha256
 from typing import Annotated, Any, NamedTuple, TypeVar
@@ -104,12 +105,26 @@ async def read_body(request: Request) -> bytes:
     while message["type"] == "http.request":
         parts.write(message.get("body", b""))
         _check_size(size := parts.tell(), settings)
-        if size > MIB:
-            service.pool.hold(size)
+        service.pool.bodies.hold(size)
         if not message.get("more_body"):
             return parts.getvalue()
         message = await _next_part(request, settings)
     raise ClientDisconnect
+
+
+@contextmanager
+def departure(request: Request) -> Iterator[asyncio.Task[None]]:
+    """A task that ends when the client hangs up. Its body must have been read."""
+
+    async def hung_up() -> None:
+        while (await request.receive())["type"] != "http.disconnect":
+            pass
+
+    leaving = asyncio.create_task(hung_up())
+    try:
+        yield leaving
+    finally:
+        leaving.cancel()
 
 
 class Upload(NamedTuple):

@@ -44,7 +44,10 @@ def model_table(service: Service, model: Model, data: Raw | None, matrix: Raw | 
     labels = frozenset(feature.name for feature in model.features if feature.type == "category")
     if data is not None:
         found = find_table(service, data, "data", labels)
-        return service.store.datasets.table(found) if isinstance(found, Dataset) else found
+        if not isinstance(found, Dataset):
+            return found
+        service.pool.rows.hold(2 * found.blob.size)  # Its file, and the arrays that are read from it.
+        return service.store.datasets.table(found)
     assert matrix is not None
     texts = matrix_texts(matrix, [feature.name for feature in model.features], service.settings)
     if target is None:

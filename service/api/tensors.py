@@ -155,10 +155,10 @@ def raw_tensor(size: int, width: int) -> InputTensor:
     return InputTensor("X", [rows, width], "FP64", InputParameters(size))
 
 
-def output_tensor(name: str, values: NDArray[Any], binary: bool) -> tuple[dict[str, object], bytes]:
+def output_tensor(name: str, values: NDArray[Any], binary: bool) -> tuple[dict[str, object], memoryview]:
     """Its entry in the reply's JSON, and its bytes after that."""
     entry = {"name": name, "datatype": "BOOL" if values.dtype == bool else "FP64", "shape": [len(values)]}
     if not binary:
-        return {**entry, "data": values}, b""
-    payload = values.astype(values.dtype.newbyteorder("<"), copy=False).tobytes()
+        return {**entry, "data": values}, memoryview(b"")
+    payload = np.ascontiguousarray(values, values.dtype.newbyteorder("<")).view(np.uint8).data
     return {**entry, "parameters": {"binary_data_size": len(payload)}}, payload

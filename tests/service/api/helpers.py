@@ -1,10 +1,14 @@
 import csv
+import io
+import re
 import socket
 import time
 from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
+import polars as pl
+import psutil
 from prometheus_client.parser import text_string_to_metric_families
 
 ROOT = Path(__file__).parents[3]
@@ -86,3 +90,26 @@ def half_sent(server, path, length, start=b"", key=None):
 
 def status_of(connection):
     return int(connection.recv(65_536).split()[1])
+
+
+@contextmanager
+def costing_at_most(server, seconds, memory):
+    """Processor time, which other load on the machine does not change, and growth of the peak resident memory."""
+    process, folder = psutil.Process(server.process.pid), Path(f"/proc/{server.process.pid}")
+    (folder / "clear_refs").write_text("5")
+    resident, used = process.memory_info().rss, sum(process.cpu_times()[:2])
+    yield
+    assert int(re.search(r"VmHWM:\s*(\d+)", (folder / "status").read_text())[1]) * 1024 - resident < memory
+    assert sum(process.cpu_times()[:2]) - used < seconds
+
+
+def wavy_body(model, rows, features, estimator):
+    x = np.random.default_rng(0).normal(size=(rows, features + 1)).round(3)
+    y = np.sin(x[:, 1]) + x[:, 0] / 10
+    return {"model": model, "X": x[:, 1:].tolist(), "y": y.tolist(), "estimator": estimator}
+
+
+def parquet(rows, features):
+    file, values = io.BytesIO(), np.random.default_rng(1).integers(-100, 100, (features, rows)) / 50
+    pl.DataFrame({f"x{position}": column for position, column in enumerate(values)}).write_parquet(file)
+    return file.getvalue()

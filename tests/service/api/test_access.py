@@ -58,6 +58,7 @@ def locked(tmp_path_factory, collector):
     env = {"OTEL_EXPORTER_OTLP_ENDPOINT": f"http://127.0.0.1:{collector.server_port}", "OTEL_BSP_SCHEDULE_DELAY": "50"}
     keys = {"api_keys": f"other, {WRITE}", "read_keys": READ, "predict_keys": PREDICT}
     limits = {"max_queue": 1, "max_pending": 1, "max_body": "8MiB", "memory": "64MiB", "body_timeout": 3}
+    limits["metric_models"] = 2
     with Server(
         tmp_path_factory.mktemp("locked"), env=env, fit_workers=1, fit_memory="1GiB", **keys, **limits
     ) as running:
@@ -154,6 +155,16 @@ def test_a_predict_key_sees_nothing_that_is_stored(locked, writer):
             assert (predictor.request(method, path).status_code == 403) != allowed, (method, path)
 
 
+def test_a_prediction_gives_no_lesser_key_the_rows_of_a_dataset(locked, writer):
+    body = {"data": ok(writer.post("/v1/datasets", json={"data": LINE}), 201)["id"]}
+    for key, statuses in (PREDICT, [403, 403]), (READ, [200, 403]), (WRITE, [200, 200]):
+        with locked.client(key) as client:
+            paths = ["/v1/models/kept/predict", "/v1/models/kept/predict?keep=*"]
+            assert [
+                client.post(path, json=body, headers={"Accept": "text/csv"}).status_code for path in paths
+            ] == statuses
+
+
 def test_the_log_names_the_key_of_each_write_and_of_each_refused_one(locked, writer):
     for key, status in (WRITE, 201), (READ, 403):
         with locked.client(key) as client:
@@ -191,7 +202,21 @@ def test_metrics_count_and_their_labels_are_bounded(client):
     assert metric(client, "kernelwright_catalogue_up") == 1
     for method, path in [("GET", "/unheard"), ("GET", "/v1/models/unheard"), ("PATCH", "/page/unheard")]:
         client.request(method, path)
-    assert not [word for word in ("unheard", "counted", "PATCH") if word in client.get("/metrics").text]
+    assert not [word for word in ("unheard", "PATCH") if word in client.get("/metrics").text]
+
+
+def test_the_first_models_are_named_in_the_metrics_and_the_rest_share_a_label(writer):
+    predict(writer, "kept", X=[1])
+    for name in "drifting", "third", "fourth":
+        fit(writer, name)
+        predict(writer, name, X=[1, 50, 60, None])
+    refusal(writer.post("/v1/models/drifting/predict", json={"X": ["text"]}))
+    for model, times in ("drifting", 1), ("(other)", 2), ("third", 0):
+        assert metric(writer, "kernelwright_model_request_seconds_count", model=model, status="200") == times
+        assert metric(writer, "kernelwright_model_rows_total", model=model) == 4 * times
+        for flag, rows in ("extrapolated", 2), ("missing_input", 1):
+            assert metric(writer, "kernelwright_model_flagged_rows_total", model=model, flag=flag) == rows * times
+    assert metric(writer, "kernelwright_model_request_seconds_count", model="drifting", status="422") == 1
 
 
 def test_a_full_queue_asks_for_a_retry(writer):

@@ -1,17 +1,13 @@
 """At the default settings: just past each limit comes a cheap refusal that names it, and a million rows pass."""
 
 import json
-import re
-from contextlib import contextmanager
-from pathlib import Path
 
 import msgspec
 import numpy as np
-import psutil
 import pytest
 
 from kernelwright.service.settings import MIB, Settings, variable
-from tests.service.api.helpers import fit, fit_body, half_sent, ok, predict, refusal, status_of
+from tests.service.api.helpers import costing_at_most, fit, fit_body, half_sent, ok, predict, refusal, status_of
 
 LIMITS = Settings()
 
@@ -46,17 +42,6 @@ PAST = {
     "candidates": ("max_candidates", lambda: of_grid(LIMITS.max_candidates + 1)),
     "endless candidates": ("max_candidates", lambda: of_grid(10**15)),
 }
-
-
-@contextmanager
-def costing_at_most(server, seconds, memory):
-    """Processor time, which other load on the machine does not change, and growth of the peak resident memory."""
-    process, folder = psutil.Process(server.process.pid), Path(f"/proc/{server.process.pid}")
-    (folder / "clear_refs").write_text("5")
-    resident, used = process.memory_info().rss, sum(process.cpu_times()[:2])
-    yield
-    assert int(re.search(r"VmHWM:\s*(\d+)", (folder / "status").read_text())[1]) * 1024 - resident < memory
-    assert sum(process.cpu_times()[:2]) - used < seconds
 
 
 @pytest.mark.parametrize("case", PAST)

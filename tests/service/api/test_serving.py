@@ -2,13 +2,17 @@
 
 import asyncio
 import threading
+import weakref
 from ctypes import c_int64
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
+from scipy.spatial import KDTree
 
 from kernelwright.service import serving
 from kernelwright.service.errors import NotFound, Unavailable
+from kernelwright.service.footprint import footprint
 from kernelwright.service.serving import Serving
 
 SIZE = 1_000_000
@@ -30,11 +34,11 @@ class Catalogue:
         self.queries += 1
         if (number := ref.number or self.generation()) > self.generation():
             raise NotFound("gone")
-        return SimpleNamespace(name=ref.name, number=number, blob=SimpleNamespace(key=f"file {number}", size=SIZE))
+        return SimpleNamespace(name=ref.name, number=number, blob=SimpleNamespace(key=f"file {number}"))
 
     def read(self, version):
         self.reads += 1
-        return f"model {version.number}"
+        return SimpleNamespace(name=f"model {version.number}", rows=np.zeros(SIZE, np.uint8))
 
 
 def run(scenario, capacity=10 * SIZE):
@@ -70,9 +74,30 @@ def test_the_least_used_model_is_dropped():
     async def scenario(cache, catalogue):
         catalogue.newest = 3
         for number, reads in [(1, 1), (2, 2), (1, 2), (3, 3), (1, 3), (2, 4)]:
-            assert ((await cache.get(f"m@{number}")).model, catalogue.reads) == (f"model {number}", reads)
+            assert ((await cache.get(f"m@{number}")).model.name, catalogue.reads) == (f"model {number}", reads)
 
-    run(scenario, capacity=2 * SIZE)
+    run(scenario, capacity=2.5 * SIZE)
+
+
+def test_a_model_that_grows_in_use_pushes_others_out(monkeypatch):
+    async def scenario(cache, catalogue):
+        catalogue.newest, following = 2, asyncio.create_task(cache.follow_growth())
+        dropped = weakref.ref(await cache.get("m@1"))
+        (await cache.get("m@2")).model.built = np.zeros(9 * SIZE, np.uint8)
+        while dropped():
+            await asyncio.sleep(0.005)
+        assert ((await cache.get("m@2")).size, catalogue.reads) == (pytest.approx(10 * SIZE, rel=0.01), 2)
+        following.cancel()
+
+    monkeypatch.setattr(serving, "_MEASURE_EVERY", 0.005)
+    run(scenario)
+
+
+def test_a_footprint_counts_closures_views_and_trees_once_each():
+    rows = np.random.default_rng(0).random((SIZE // 16, 2))
+    view = rows[:1]
+    assert footprint([lambda: view, view]) == pytest.approx(SIZE, rel=0.01)
+    assert footprint({"tree": KDTree(rows), "rows": rows}) == pytest.approx(1.5 * SIZE, rel=0.01)  # With its order.
 
 
 @pytest.mark.parametrize("outage", ["refusing", "hanging"])
@@ -84,14 +109,14 @@ def test_loaded_models_outlast_an_outage_and_changes_are_then_seen(outage):
         catalogue.refusing, catalogue.newest = True, 2
         following = asyncio.create_task(cache.follow_catalogue())
         cache.changed()
-        assert (await cache.get("m")).model == "model 1"
+        assert (await cache.get("m")).model.name == "model 1"
         while cache.catalogue_up:
             await asyncio.sleep(0.005)
         queries = catalogue.queries
-        assert ((await cache.get("m@1")).model, catalogue.queries) == ("model 1", queries)
+        assert ((await cache.get("m@1")).model.name, catalogue.queries) == ("model 1", queries)
         catalogue.refusing = False
         catalogue.answering.set()
-        while (await cache.get("m")).model != "model 2":
+        while (await cache.get("m")).model.name != "model 2":
             await asyncio.sleep(0.005)
         following.cancel()
 

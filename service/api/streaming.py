@@ -1,0 +1,104 @@
+"""Large replies, written a piece at a time: whole, their text is several times the size of their numbers."""
+
+import asyncio
+import logging
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import is_dataclass
+
+import numpy as np
+from starlette.requests import Request
+from starlette.responses import Response, StreamingResponse
+from starlette.types import Receive, Scope, Send
+
+from kernelwright.core.model import Prediction
+from kernelwright.service.api.replies import ENCODER
+from kernelwright.service.api.requests import departure, service_of
+from kernelwright.service.api.table_replies import CSV, Lines
+from kernelwright.service.chunks import cut, values_in
+from kernelwright.service.settings import MIB, variable
+
+log = logging.getLogger(__name__)
+
+_JSON_VALUES = 2**14
+"""Encoding holds the interpreter's lock, for about 2 ms at this many."""
+_TABLE_VALUES = 2**18
+_ARROW_END = b"\xff\xff\xff\xff\0\0\0\0"
+
+
+def json_pieces(value: object) -> Iterator[bytes]:
+    """NaN is written as null."""
+    if isinstance(value, np.ndarray) and len(value):
+        for start in range(0, len(value), _JSON_VALUES):
+            yield (b"," if start else b"[") + ENCODER.encode(value[start : start + _JSON_VALUES])[1:-1]
+        yield b"]"
+    elif isinstance(value, list) and value:
+        for position, entry in enumerate(value):
+            yield b"," if position else b"["
+            yield from json_pieces(entry)
+        yield b"]"
+    elif isinstance(value, dict) and value:
+        for position, (name, entry) in enumerate(value.items()):
+            yield (b"," if position else b"{") + ENCODER.encode(str(name)) + b":"
+            yield from json_pieces(entry)
+        yield b"}"
+    elif is_dataclass(value):
+        yield from json_pieces(vars(value))
+    else:
+        yield ENCODER.encode(value)
+
+
+def table_pieces(found: Prediction, lines: Lines, media_type: str) -> Iterator[bytes]:
+    """Each piece is written as a whole table. All but the first then lose their header, or Arrow's schema message."""
+    from kernelwright.service.tables.writing import write_arrow, write_csv  # polars is slow to import.
+
+    height = max(1, _TABLE_VALUES // (values_in(cut(found, 0, 1)) + len(lines.kept) + 1))
+    for start in range(0, max(len(found.predictions), 1), height):
+        columns = lines.columns(cut(found, start, start + height), start)
+        if media_type == CSV:
+            yield write_csv(columns)[len(write_csv(dict.fromkeys(columns, np.empty(0)))) if start else 0 :]
+        else:
+            stream = write_arrow(columns).removesuffix(_ARROW_END)
+            yield stream[8 + int.from_bytes(stream[4:8], "little") if start else 0 :]
+    if media_type != CSV:
+        yield _ARROW_END
+
+
+def _gathered(pieces: Iterator[bytes]) -> bytes:
+    """Less than a MiB only if there are no more."""
+    taken, size = [], 0
+    while size < MIB and (piece := next(pieces, None)) is not None:
+        taken.append(piece)
+        size += len(piece)
+    return b"".join(taken)
+
+
+class _Streamed(StreamingResponse):
+    """Unlike Starlette's, it gives up a client that does not read, which would hold the answers' memory for ever."""
+
+    def __init__(self, first: bytes, rest: Iterator[bytes], headers: Mapping[str, str] | None, media_type: str) -> None:
+        super().__init__(iter(()), 200, headers, media_type)
+        self._first, self._rest = first, rest
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        request, part = Request(scope, receive), self._first
+        patience = service_of(request).settings.body_timeout
+        await send({"type": "http.response.start", "status": self.status_code, "headers": self.raw_headers})
+        with departure(request) as leaving:
+            while not leaving.done():
+                try:
+                    async with asyncio.timeout(patience):
+                        await send({"type": "http.response.body", "body": part, "more_body": bool(part)})
+                except TimeoutError:
+                    log.warning("A client read none of its reply for %g s (%s).", patience, variable("body_timeout"))
+                    return
+                if not part:
+                    return
+                part = await asyncio.to_thread(_gathered, self._rest)
+
+
+def in_pieces(pieces: Iterable[bytes], media_type: str, headers: Mapping[str, str] | None = None) -> Response:
+    """A short reply is sent whole, with its length. Blocks."""
+    first = _gathered(rest := iter(pieces))
+    return (
+        Response(first, 200, headers, media_type) if len(first) < MIB else _Streamed(first, rest, headers, media_type)
+    )

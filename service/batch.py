@@ -1,0 +1,86 @@
+"""Encoded rows to predict: the time and the memory that they will take, and their answers, a chunk at a time."""
+
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from kernelwright.core.arrays import Array
+from kernelwright.core.errors import BudgetError
+from kernelwright.core.model import Model, Prediction
+from kernelwright.core.runtime import current, progress, using
+from kernelwright.core.spec import Interval
+from kernelwright.service.chunks import joined, values_in
+from kernelwright.service.pool import Pool
+from kernelwright.service.settings import variable
+
+_INTERVAL_PASSES, _SLOPE_PASSES = 4.0, 1.5
+"""What each usually adds to `Model.seconds`."""
+_MOST_PASSES = 100
+"""An interval from a kernel ridge model of full rank has cost 30."""
+_PILOT_ROWS = 128
+_FEW_VALUES = 10_000
+"""The answers for these cannot matter to the memory."""
+_WORKING_BYTES = 256
+"""What the core may use meanwhile for each value of a row, and for its answer."""
+
+
+def rough_seconds(model: Model, rows: int, interval: Interval | None, slopes: bool) -> float:
+    return model.seconds(rows) * (1 + _INTERVAL_PASSES * (interval is not None) + _SLOPE_PASSES * slopes)
+
+
+def check_time(pool: Pool, rows: int, seconds: float) -> None:
+    """`seconds` are one thread's."""
+    if (seconds := seconds / pool.cores) > (limit := current().time_limit):
+        raise BudgetError(
+            f"Predicting {rows:,} rows would take about {seconds:,.3g} s, and the limit is {limit:g} s "
+            f"({variable('predict_time_limit')}). Send them in smaller batches."
+        )
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Its methods run in the pool."""
+
+    pool: Pool
+    model: Model
+    x: Array
+    interval: Interval | None
+    slopes: bool
+
+    def _predicted(self, rows: slice) -> Prediction:
+        return self.model.predict_matrix(self.x[rows], self.interval, self.slopes)
+
+    def _pilot_seconds(self) -> float:
+        """Processor time, which other load hardly changes, for rows from all over the batch."""
+        pilot = replace(self, x=self.x[:: max(1, len(self.x) // _PILOT_ROWS)])
+        with using(replace(current(), threads=1)):
+            started = time.thread_time()
+            pilot._predicted(slice(None))
+            return (time.thread_time() - started) * len(self.x) / len(pilot.x)
+
+    def admit(self) -> float:
+        """Refuse what would pass the time limit or the memory. Gives the seconds that one thread would need."""
+        rows, plain = len(self.x), self.model.seconds(len(self.x))
+        check_time(self.pool, rows, plain)
+        in_doubt = (self.interval or self.slopes) and plain * _MOST_PASSES > self.pool.cores * current().time_limit
+        if in_doubt or self.x.size > _FEW_VALUES:
+            # The first row also builds what intervals need, which must not count as a cost of each row.
+            answers = 8 * rows * (values_in(self._predicted(slice(1))) + 1)  # One more for the flags.
+            self.pool.rows.hold(self.x.nbytes + answers)
+        if not in_doubt:
+            return rough_seconds(self.model, rows, self.interval, self.slopes)
+        # What intervals and slopes add differs tenfold between models, so it is measured. A call's fixed costs weigh
+        # too much in a pilot, and cancel in its ratio to a plain one.
+        asked, bare = self._pilot_seconds(), replace(self, interval=None, slopes=False)._pilot_seconds()
+        check_time(self.pool, rows, seconds := min(asked, plain * asked / max(bare, 1e-9)))
+        return seconds
+
+    def _chunks(self, height: int) -> Iterator[tuple[int, Prediction]]:
+        for start in range(0, len(self.x), height):
+            progress(start / len(self.x))
+            yield start, self._predicted(slice(start, start + height))
+
+    def predict(self) -> Prediction:
+        """The settings fix the chunks, since an answer's last digits can depend on the rows computed with it."""
+        height = max(_PILOT_ROWS, self.pool.memory // 32 // (_WORKING_BYTES * (self.x.shape[1] + 1)))
+        return joined(self._chunks(height), len(self.x)) if len(self.x) > height else self._predicted(slice(None))

@@ -1,0 +1,36 @@
+"""The memory that an object holds, and giving freed memory back."""
+
+import ctypes
+import gc
+import sys
+from collections.abc import Iterable
+from types import FunctionType, ModuleType
+
+import numpy as np
+
+_malloc_trim = getattr(ctypes.CDLL(None), "malloc_trim", None)  # Only glibc has it, or needs it.
+
+
+def _held_by(item: object) -> Iterable[object]:
+    if isinstance(item, np.ndarray):  # The collector knows nothing of arrays. A view keeps all of its base alive.
+        return [item.base]
+    if isinstance(item, FunctionType):  # Its globals and its code belong to its module.
+        return [item.__closure__, item.__defaults__, item.__kwdefaults__]
+    return gc.get_referents(item)
+
+
+def footprint(root: object) -> int:
+    """The bytes of all that it keeps alive, whatever the classes. Other threads may be using it."""
+    seen: dict[int, object] = {}
+    waiting = [root]
+    while waiting:
+        if id(item := waiting.pop()) not in seen and not isinstance(item, type | ModuleType):
+            seen[id(item)] = item
+            waiting += _held_by(item)
+    return sum(map(sys.getsizeof, seen.values()))
+
+
+def return_freed_memory() -> None:
+    """glibc keeps what is freed in an arena for each thread, where it still counts against the process."""
+    if _malloc_trim:
+        _malloc_trim(0)
