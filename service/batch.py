@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from kernelwright.core.arrays import Array
 from kernelwright.core.errors import BudgetError
 from kernelwright.core.model import Model, Prediction
-from kernelwright.core.runtime import current, progress, using
+from kernelwright.core.runtime import checkpoint, current, using
 from kernelwright.core.spec import Interval
 from kernelwright.service.chunks import joined, values_in
 from kernelwright.service.pool import Pool
@@ -77,7 +77,7 @@ class Batch:
 
     def _chunks(self, height: int) -> Iterator[tuple[int, Prediction]]:
         for start in range(0, len(self.x), height):
-            progress(start / len(self.x))
+            checkpoint()
             yield start, self._predicted(slice(start, start + height))
 
     def predict(self) -> Prediction:

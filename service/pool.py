@@ -11,7 +11,7 @@ from enum import IntEnum
 from typing import TypeVar, TypeVarTuple
 
 from kernelwright.core.errors import BudgetError
-from kernelwright.core.runtime import Runtime, progress, using
+from kernelwright.core.runtime import Runtime, checkpoint, using
 from kernelwright.service.allowance import Allowance, owner
 from kernelwright.service.errors import Abandoned, Busy, Unavailable
 from kernelwright.service.metrics import POOL_REQUESTS
@@ -112,7 +112,7 @@ class Pool:
         def work() -> Result:
             waiting.dec()
             with running.track_inprogress(), using(runtime):
-                progress(0)  # Its time may have run out in the queue.
+                checkpoint()  # Its time may have run out in the queue.
                 return function(*arguments)
 
         waiting.inc()

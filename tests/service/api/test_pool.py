@@ -5,7 +5,7 @@ from contextlib import closing
 import pytest
 
 from kernelwright.core.errors import BudgetError
-from kernelwright.core.runtime import current, progress
+from kernelwright.core.runtime import checkpoint, current
 from kernelwright.service.machine import memory
 from kernelwright.service.pool import Pool
 from kernelwright.service.settings import GIB, MIB, Settings
@@ -26,7 +26,7 @@ def test_work_is_stopped_at_the_time_limit():
     def slow():
         for _ in range(1_000):
             time.sleep(0.01)
-            progress(0.5)
+            checkpoint()
 
     with pytest.raises(BudgetError, match="PREDICT_TIME_LIMIT"):
         run(slow, predict_time_limit=0.05)
