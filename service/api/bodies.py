@@ -10,6 +10,7 @@ from pydantic.dataclasses import dataclass
 from kernelwright.core.errors import InputError
 from kernelwright.core.spec import CrossValidation, Estimator, FitSpec, Interval
 from kernelwright.service.names import NAME, model_name
+from kernelwright.service.store.job import Notes
 
 Base = TypeVar("Base")
 
@@ -84,8 +85,24 @@ class PredictRequest(_Rows):
     """Whether to give the curve's slope along each feature."""
 
 
+_Short = Annotated[str, Field(max_length=250)]
+
+
 @dataclass(frozen=True, kw_only=True, config=STRICT)
-class FitRequest(ScoreRequest, FitSpec):
+class NotesRequest:
+    """What to say of a version. A field that is given replaces the last, and an empty one removes it."""
+
+    description: Annotated[str, Field(max_length=5_000)] | None = None
+    tags: Annotated[dict[_Short, _Short], Field(max_length=50)] | None = None
+    """Names and values of your own, such as a commit or a ticket."""
+
+    @property
+    def notes(self) -> Notes:
+        return Notes(self.description, self.tags)
+
+
+@dataclass(frozen=True, kw_only=True, config=STRICT)
+class FitRequest(NotesRequest, ScoreRequest, FitSpec):
     """A table, the roles of its columns, and the model to fit. `X` and `y` are the columns x0, x1, ... and y."""
 
     model: ModelName | None = None
@@ -105,6 +122,8 @@ class FitRequest(ScoreRequest, FitSpec):
             raise InputError("target is required: name the column of `data` to predict.")
         if self.X is not None and self.target not in ("", "y"):
             raise InputError("target does not go with X and y, where the target is y: leave it out.")
+        if self.model is None and (self.description or self.tags):
+            raise InputError("description and tags are kept with a version, so they need `model`.")
 
     @property
     def spec(self) -> FitSpec:
@@ -127,4 +146,4 @@ class AliasRequest:
     version: Annotated[int, Field(ge=1, lt=10**9)]
 
 
-BODIES: tuple[type[Any], ...] = (FitRequest, PredictRequest, ScoreRequest, DatasetRequest, AliasRequest)
+BODIES: tuple[type[Any], ...] = (FitRequest, PredictRequest, ScoreRequest, DatasetRequest, AliasRequest, NotesRequest)

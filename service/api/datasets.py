@@ -3,6 +3,7 @@
 import json
 
 from fastapi import APIRouter, Request, Response
+from pydantic import Field
 
 from kernelwright.core.data.table import Table
 from kernelwright.core.errors import InputError
@@ -27,6 +28,10 @@ class DatasetPage(Page[Dataset]):
     """A page of datasets."""
 
 
+class DatasetOptions(ReadOptions):
+    expires_in: float | None = Field(None, gt=0, le=10**9, description="The seconds after which to delete it.")
+
+
 def _described(dataset: datasets.Dataset) -> Dataset:
     described: Dataset = adapter(Dataset).validate_python(json.loads(dataset.summary) | vars(dataset))
     return described
@@ -35,7 +40,7 @@ def _described(dataset: datasets.Dataset) -> Dataset:
 def _add(service: Service, upload: Upload, key: str | None) -> datasets.Dataset:
     if (retry := retry_of(key, upload.content, upload.options)) and (first := service.store.datasets.find(retry)):
         return first
-    settings, options = service.settings, parse_options(upload.options, ReadOptions)
+    settings, options = service.settings, parse_options(upload.options, DatasetOptions)
     if upload.is_json:
         if is_dataset_id(text := parse_json(upload.content, DatasetRequest, settings).data):
             raise InputError("data must be an object of columns or a list of rows. Send a file as the whole body.")
@@ -48,7 +53,9 @@ def _add(service: Service, upload: Upload, key: str | None) -> datasets.Dataset:
     else:
         read = file_table(settings, upload.content, options)
         table, notices = read.table, read.notices
-    return service.store.datasets.add(table, SUMMARY.dump_json(summarise(table, notices)).decode(), retry)
+    return service.store.datasets.add(
+        table, SUMMARY.dump_json(summarise(table, notices)).decode(), retry, options.expires_in
+    )
 
 
 @router.post(
@@ -56,7 +63,7 @@ def _add(service: Service, upload: Upload, key: str | None) -> datasets.Dataset:
     status_code=201,
     response_model=Dataset,
     responses=problem_responses(400, 413, 429),
-    openapi_extra=documented_body(DatasetRequest, examples.DATASET, ReadOptions),
+    openapi_extra=documented_body(DatasetRequest, examples.DATASET, DatasetOptions),
 )
 async def create_dataset(request: Request, service: Parts, key: RetryKey = None) -> Response:
     """Store a table, sent as JSON or as a file, to use in many requests."""

@@ -29,3 +29,4 @@ INFER = {"matrix": {"inputs": [{"name": "X", "shape": [2, 1], "datatype": "FP64"
 SCORE = {"rows": {"data": [{"hour": 7, "celsius": 11.9}, {"hour": 13, "celsius": 21.3}]}}
 DATASET = {"columns": {"data": _TABLE}}
 ALIAS = {"promote": {"version": 1}}
+NOTES = {"notes": {"description": "A day in June.", "tags": {"station": "north"}}}

@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import re
 from typing import Annotated
 
 from fastapi import APIRouter, Path, Query, Request, Response
@@ -10,13 +9,14 @@ from fastapi import APIRouter, Path, Query, Request, Response
 from kernelwright.core.errors import InputError
 from kernelwright.core.report import CvReport
 from kernelwright.service.api import examples
-from kernelwright.service.api.bodies import AliasRequest
+from kernelwright.service.api.bodies import AliasRequest, NotesRequest
 from kernelwright.service.api.documentation import NamePath, RefPath, documented_body
+from kernelwright.service.api.guard import key_of
 from kernelwright.service.api.problems import problem_responses
-from kernelwright.service.api.replies import Alias, ModelSummary, ModelVersion, Page, Paged, reply
+from kernelwright.service.api.replies import Alias, AliasMove, ModelSummary, ModelVersion, Page, Paged, reply
 from kernelwright.service.api.requests import Parts, adapter, parse_json, read_body
 from kernelwright.service.errors import Conflict, Damaged
-from kernelwright.service.names import NUMBER, Ref, alias_name, model_name
+from kernelwright.service.names import Ref, alias_name, model_name
 from kernelwright.service.parts import Service
 from kernelwright.service.store.models import Version
 
@@ -33,6 +33,10 @@ class VersionPage(Page[ModelVersion]):
     """A page of one model's versions."""
 
 
+class AliasMovePage(Page[AliasMove]):
+    """A page of one alias's history."""
+
+
 def _fields(version: Version) -> dict[str, object]:
     identity = {"model": version.name, "version": version.number, "created_at": version.created_at}
     return {"notices": [], **json.loads(version.report), **identity}
@@ -41,6 +45,9 @@ def _fields(version: Version) -> dict[str, object]:
 def _described(version: Version, aliases: dict[str, int]) -> ModelVersion:
     own = [alias for alias, number in aliases.items() if number == version.number]
     fields = _fields(version) | json.loads(version.signature) | {"aliases": own, "fit": version.fit_id}
+    fields |= vars(version.notes)
+    if version.request is not None:
+        fields |= {"request": (request := json.loads(version.request)), "dataset": request.get("data")}
     described: ModelVersion = adapter(ModelVersion).validate_python(fields)
     return described
 
@@ -67,6 +74,22 @@ def get_model(ref: RefPath, service: Parts) -> Response:
     return reply(_described(version, service.store.models.aliases([version.name])[version.name]))
 
 
+def _annotate(service: Service, ref: Ref, body: bytes) -> ModelVersion:
+    version = service.store.models.annotate(ref, parse_json(body, NotesRequest, service.settings).notes)
+    return _described(version, service.store.models.aliases([version.name])[version.name])
+
+
+@router.patch(
+    "/{ref}",
+    response_model=ModelVersion,
+    responses=problem_responses(400, 404, 413),
+    openapi_extra=documented_body(NotesRequest, examples.NOTES),
+)
+async def annotate_model(ref: RefPath, request: Request, service: Parts) -> Response:
+    """Change a version's description or tags."""
+    return reply(await asyncio.to_thread(_annotate, service, Ref.parse(ref), await read_body(request)))
+
+
 @router.get("/{ref}/cv", response_model=CvReport, responses=problem_responses(404))
 def get_model_cv(ref: RefPath, service: Parts) -> Response:
     """Every candidate that was tried for a version, with its held-out error."""
@@ -77,11 +100,7 @@ def get_model_cv(ref: RefPath, service: Parts) -> Response:
 @router.get("/{name}/versions", response_model=VersionPage, responses=problem_responses(404))
 def list_versions(name: NamePath, query: Paged, service: Parts) -> Response:
     """A model's versions, newest first."""
-    if query.cursor is not None and not re.fullmatch(NUMBER, query.cursor):
-        raise InputError("cursor is not one of this list's. Send the last page's next_cursor.")
-    found = service.store.models.versions(
-        model_name(name), int(query.cursor) if query.cursor else None, query.limit + 1
-    )
+    found = service.store.models.versions(model_name(name), query.number, query.limit + 1)
     versions, cursor = query.cut(found, lambda version: version.number)
     aliases = service.store.models.aliases([name])[name]
     return reply(VersionPage(items=[_described(version, aliases) for version in versions], next_cursor=cursor))
@@ -107,13 +126,17 @@ async def delete_model(
     service.serving.changed()
 
 
-def _move_alias(service: Service, name: str, alias: str, body: bytes) -> int:
+def _sender(request: Request) -> str | None:
+    return key.fingerprint if (key := key_of(request.scope)) else None
+
+
+def _move_alias(service: Service, name: str, alias: str, body: bytes, by: str | None) -> int:
     number = parse_json(body, AliasRequest, service.settings).version
     try:
         service.serving.read(service.store.models.resolve(Ref(name, number)))
     except Damaged as error:
         raise Conflict(f"The alias was not moved, since that version does not load. {error}") from None
-    service.store.models.set_alias(name, alias, number)
+    service.store.models.set_alias(name, alias, number, by)
     return number
 
 
@@ -126,13 +149,22 @@ def _move_alias(service: Service, name: str, alias: str, body: bytes) -> int:
 async def set_alias(name: NamePath, alias: AliasPath, request: Request, service: Parts) -> Response:
     """Point an alias at a version, to promote it or to roll back. The version must load."""
     body = await read_body(request)
-    number = await asyncio.to_thread(_move_alias, service, model_name(name), alias_name(alias), body)
+    number = await asyncio.to_thread(_move_alias, service, model_name(name), alias_name(alias), body, _sender(request))
     service.serving.changed()
     return reply(Alias(model=name, alias=alias, version=number))
 
 
 @router.delete("/{name}/aliases/{alias}", status_code=204, responses=problem_responses(404))
-async def delete_alias(name: NamePath, alias: AliasPath, service: Parts) -> None:
+async def delete_alias(name: NamePath, alias: AliasPath, request: Request, service: Parts) -> None:
     """Remove an alias. Its version stays."""
-    await asyncio.to_thread(service.store.models.delete_alias, model_name(name), alias_name(alias))
+    await asyncio.to_thread(service.store.models.delete_alias, model_name(name), alias_name(alias), _sender(request))
     service.serving.changed()
+
+
+@router.get("/{name}/aliases/{alias}/history", response_model=AliasMovePage, responses=problem_responses(404))
+def list_alias_moves(name: NamePath, alias: AliasPath, query: Paged, service: Parts) -> Response:
+    """Where an alias has pointed, newest first."""
+    found = service.store.models.moves(model_name(name), alias_name(alias), query.number, query.limit + 1)
+    moves, cursor = query.cut(found, lambda move: move.step)
+    items = [{"version": move.number, "moved_at": move.moved_at, "key": move.moved_by} for move in moves]
+    return reply(AliasMovePage.model_validate({"items": items, "next_cursor": cursor}))

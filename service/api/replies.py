@@ -1,9 +1,10 @@
 """The schemas of replies. What a fit reports is the core's own classes."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import field
 from datetime import datetime
-from typing import Annotated, Generic, TypeVar
+from typing import Annotated, Any, Generic, TypeVar
 
 import msgspec
 import numpy as np
@@ -12,9 +13,11 @@ from pydantic import BaseModel, ConfigDict, Field
 from pydantic.dataclasses import dataclass
 from starlette.responses import Response
 
+from kernelwright.core.errors import InputError
 from kernelwright.core.report import FitReport, Kind, Metrics, Notice
 from kernelwright.service.api.requests import adapter
 from kernelwright.service.errors import Failure
+from kernelwright.service.names import NUMBER
 from kernelwright.service.store.fits import State
 from kernelwright.service.store.model_files import Signature
 from kernelwright.service.tables.summary import TableSummary
@@ -72,6 +75,12 @@ class ModelVersion(Signature, FitResult):
     fit: str
     """The id of the fit that made it."""
     created_at: datetime
+    dataset: str | None = None
+    """The id of the dataset that it was fitted on, which may since have been deleted."""
+    request: dict[str, Any] | None = None
+    """The fit's request, with its defaults filled in, and without the tables that were written out in it."""
+    description: str | None = None
+    tags: dict[str, str] | None = None
 
 
 @dataclass(frozen=True, kw_only=True, config=DOCUMENTED)
@@ -96,11 +105,24 @@ class Alias:
 
 
 @dataclass(frozen=True, kw_only=True, config=DOCUMENTED)
+class AliasMove:
+    """One step in an alias's history."""
+
+    version: int | None
+    """Null where the alias was removed."""
+    moved_at: datetime | None = None
+    """Absent for a move that an earlier release made."""
+    key: str | None = None
+    """The fingerprint of the key that moved it."""
+
+
+@dataclass(frozen=True, kw_only=True, config=DOCUMENTED)
 class Dataset(TableSummary):
     """A stored table. Its id may stand wherever a table goes."""
 
     id: str
     created_at: datetime
+    expires_at: datetime | None = None
 
 
 @dataclass(frozen=True, kw_only=True, config=DOCUMENTED)
@@ -145,6 +167,13 @@ class PageQuery(BaseModel):
     """The most items to give."""
     cursor: str | None = Field(None, pattern=r"^[A-Za-z0-9._-]{1,100}$")
     """The last page's `next_cursor`."""
+
+    @property
+    def number(self) -> int | None:
+        """The cursor of a list that is in the order of numbers."""
+        if self.cursor is not None and not re.fullmatch(NUMBER, self.cursor):
+            raise InputError("cursor is not one of this list's. Send the last page's next_cursor.")
+        return None if self.cursor is None else int(self.cursor)
 
     def cut(self, records: Sequence[Record], key: Callable[[Record], object]) -> tuple[Sequence[Record], str | None]:
         """From up to one record more than the limit: this page's, and the next one's cursor."""

@@ -42,7 +42,7 @@ def submit(service: Service, body: bytes, key: str | None) -> str:
     kept = {
         role: source.blob if isinstance(source, Dataset) else _kept(source, used) for role, source in sources.items()
     }
-    fit_id = service.store.fits.submit(request.model, spec, kept, retry)
+    fit_id = service.store.fits.submit(request.model, spec, kept, retry, request.notes)
     service.runner.wake()
     return fit_id
 

@@ -103,7 +103,7 @@ class Runner:
             self._store.queue.recover(owners)
 
     def _tidy(self) -> None:
-        for batch in self._store.orphans.sweep, self._store.fits.forget_old:
+        for batch in self._store.datasets.delete_expired, self._store.orphans.sweep, self._store.fits.forget_old:
             while batch() and not self._stopping.is_set():
                 pass
 

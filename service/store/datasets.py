@@ -3,7 +3,7 @@
 import time
 from dataclasses import asdict, dataclass
 
-from sqlalchemy import RowMapping, delete, insert, select
+from sqlalchemy import ColumnElement, RowMapping, Select, delete, insert, select, update
 
 from kernelwright.core.data.table import Table
 from kernelwright.core.errors import quoted
@@ -23,10 +23,24 @@ class Dataset:
     blob: Blob
     summary: str
     """A `TableSummary`, as JSON."""
+    expires_at: float | None
+
+
+_BATCH = 200
+
+
+def _expired() -> ColumnElement[bool]:
+    """Such a dataset is gone for clients at once. Its row and its file stay until `delete_expired` comes to them."""
+    return datasets.c.expires_at.is_not(None) & (datasets.c.expires_at <= time.time())
+
+
+def _needed_by(key: ColumnElement[str] | str) -> Select[str]:
+    return select(fits.c.id).where(UNFINISHED, fits.c.job.contains(key))
 
 
 def _dataset(row: RowMapping) -> Dataset:
-    return Dataset(row["id"], row["created_at"], Blob(row["key"], row["digest"], row["size"]), row["summary"])
+    blob = Blob(row["key"], row["digest"], row["size"])
+    return Dataset(row["id"], row["created_at"], blob, row["summary"], row["expires_at"])
 
 
 def _no_such(dataset_id: str) -> NotFound:
@@ -42,23 +56,28 @@ class Datasets:
     def find(self, retry: Retry) -> Dataset | None:
         """What this request made when it was first sent."""
         with self.database.read() as connection:
-            first = retries.first_made(connection, datasets, retry)
+            first = retries.first_made(connection, datasets, retry, ~_expired())
         return self.get(first) if first else None
 
-    def add(self, table: Table, summary: str, retry: Retry | None = None) -> Dataset:
+    def add(self, table: Table, summary: str, retry: Retry | None = None, expires_in: float | None = None) -> Dataset:
         with self.orphans.writing("datasets", 1) as [key]:
             blob = put_table(self.blobs, key, table)
-            dataset = Dataset(new_id(), time.time(), blob, summary)
+            dataset = Dataset(new_id(), now := time.time(), blob, summary, expires_in and now + expires_in)
             with self.database.write() as connection:
+                if retry:
+                    lapsed = _expired() & (datasets.c.retry_key == retry.key)
+                    connection.execute(update(datasets).where(lapsed).values(retry_key=None))
                 if not (first := retries.first_made(connection, datasets, retry)):
-                    row = {"id": dataset.id, "created_at": dataset.created_at, "summary": summary}
+                    row = {"id": dataset.id, "created_at": now, "summary": summary, "expires_at": dataset.expires_at}
                     connection.execute(insert(datasets), row | asdict(blob) | retries.columns(retry))
                     orphans.adopt(connection, key)
         return self.get(first) if first else dataset
 
     def get(self, dataset_id: str) -> Dataset:
         with self.database.read() as connection:
-            row = connection.execute(select(datasets).where(datasets.c.id == dataset_id)).mappings().first()
+            row = (
+                connection.execute(select(datasets).where(datasets.c.id == dataset_id, ~_expired())).mappings().first()
+            )
         if row is None:
             raise _no_such(dataset_id)
         return _dataset(row)
@@ -71,7 +90,7 @@ class Datasets:
             raise
 
     def recent(self, before: str | None, limit: int) -> list[Dataset]:
-        query = select(datasets).order_by(datasets.c.id.desc()).limit(limit)
+        query = select(datasets).where(~_expired()).order_by(datasets.c.id.desc()).limit(limit)
         if before is not None:
             query = query.where(datasets.c.id < before)
         with self.database.read() as connection:
@@ -79,11 +98,20 @@ class Datasets:
 
     def delete(self, dataset_id: str) -> None:
         with self.database.write() as connection:
-            key = connection.scalar(select(datasets.c.key).where(datasets.c.id == dataset_id))
+            key = connection.scalar(select(datasets.c.key).where(datasets.c.id == dataset_id, ~_expired()))
             if key is None:
                 raise _no_such(dataset_id)
-            if user := connection.scalar(select(fits.c.id).where(UNFINISHED, fits.c.job.contains(key)).limit(1)):
+            if user := connection.scalar(_needed_by(key).limit(1)):
                 raise Conflict(f"Fit {user} still needs this dataset. Wait for it, or cancel it.")
             connection.execute(delete(datasets).where(datasets.c.id == dataset_id))
             orphans.mark_for_deletion(connection, [key])
         self.orphans.remove([key])
+
+    def delete_expired(self) -> bool:
+        """Delete a batch of those that no unfinished fit needs, and say whether there may be more."""
+        unneeded = select(datasets.c.key).where(_expired(), ~_needed_by(datasets.c.key).exists()).limit(_BATCH)
+        with self.database.write(durable=False) as connection:
+            keys = connection.scalars(unneeded).all()
+            connection.execute(delete(datasets).where(datasets.c.key.in_(keys)))
+            orphans.mark_for_deletion(connection, keys)
+        return len(keys) == _BATCH

@@ -2,8 +2,8 @@
 
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, replace
+from typing import Any, Literal
 
 from sqlalchemy import ColumnElement, Connection, RowMapping, bindparam, delete, exists, func, insert, select, update
 
@@ -15,7 +15,7 @@ from kernelwright.service.settings import Settings, variable
 from kernelwright.service.store import orphans, retries
 from kernelwright.service.store.blobs import Blob, Blobs, new_id
 from kernelwright.service.store.database import Database
-from kernelwright.service.store.job import JOB, Job, Role
+from kernelwright.service.store.job import JOB, Job, Notes, Role
 from kernelwright.service.store.retries import Retry
 from kernelwright.service.store.schema import QUEUED, UNFINISHED, datasets, fits, results, versions
 from kernelwright.service.store.table_files import Inline, inline_table, put_table
@@ -86,7 +86,12 @@ class Fits:
             return retries.first_made(connection, fits, retry)
 
     def submit(
-        self, model: str | None, spec: FitSpec, tables: Mapping[Role, Table | Blob], retry: Retry | None = None
+        self,
+        model: str | None,
+        spec: FitSpec,
+        tables: Mapping[Role, Table | Blob],
+        retry: Retry | None = None,
+        notes: Notes | None = None,
     ) -> str:
         """Queue a fit durably, and give its id. A `Blob` among the tables is a dataset's."""
         self.blobs.storage.check()
@@ -103,21 +108,24 @@ class Fits:
             sources |= {role: put_table(self.blobs, key, large[role]) for role, key in zip(large, keys, strict=True)}
             with self.database.write() as connection:
                 first = retries.first_made(connection, fits, retry)
-                return first or self._enqueue(connection, model, Job(spec, sources), retry)
+                return first or self._enqueue(connection, model, Job(spec, sources, notes or Notes()), retry)
 
     def _enqueue(self, connection: Connection, model: str | None, job: Job, retry: Retry | None) -> str:
         if connection.execute(_QUEUE_LENGTH).scalar_one() >= (most := self.settings.max_queue):
             raise Busy(f"The queue is full: it holds {most:,} fits ({variable('max_queue')}). Try again shortly.")
-        for blob in job.files:
-            if blob.key in job.own_files:
-                orphans.adopt(connection, blob.key)
-            elif connection.scalar(_DATASET, {"file": blob.key}) is None:
-                raise NotFound("A dataset of this fit has just been deleted.")
+        for key in job.own_files:
+            orphans.adopt(connection, key)
+        files = {
+            role: at.key for role, at in job.tables.items() if isinstance(at, Blob) and at.key not in job.own_files
+        }
+        ids: dict[Role, Any] = {role: connection.scalar(_DATASET, {"file": key}) for role, key in files.items()}
+        if None in ids.values():
+            raise NotFound("A dataset of this fit has just been deleted.")
         row = {
             "id": (fit_id := new_id()),
             "model": model,
             "created_at": time.time(),
-            "job": JOB.dump_json(job).decode(),
+            "job": JOB.dump_json(replace(job, datasets=ids)).decode(),
         }
         connection.execute(_INSERT, row | retries.columns(retry))
         return fit_id

@@ -1,6 +1,7 @@
 """What a worker is given, and what it gives back."""
 
-from dataclasses import dataclass
+import json
+from dataclasses import dataclass, field
 from typing import Literal
 
 from pydantic import ConfigDict, TypeAdapter, with_config
@@ -12,6 +13,18 @@ from kernelwright.service.store.table_files import Inline
 Role = Literal["data", "test", "holdout"]
 
 
+@dataclass(frozen=True)
+class Notes:
+    """What its owner says of a version. Unlike the rest of it, they can be changed."""
+
+    description: str | None = None
+    tags: dict[str, str] | None = None
+
+
+NOTES = TypeAdapter(Notes)
+_SPEC = TypeAdapter(FitSpec)
+
+
 @with_config(ConfigDict(ser_json_bytes="base64", val_json_bytes="base64"))
 @dataclass(frozen=True)
 class Job:
@@ -19,7 +32,21 @@ class Job:
 
     spec: FitSpec
     tables: dict[Role, Blob | Inline]
+    notes: Notes = Notes()
+    datasets: dict[Role, str] = field(default_factory=dict)
+    """The ids of those tables that are datasets."""
     format: Literal[1] = 1
+
+    @property
+    def request(self) -> str:
+        """As JSON, with its defaults filled in, and without the tables that were written out in it."""
+        request = _SPEC.dump_python(self.spec, mode="json", exclude_none=True)
+        for role, dataset in self.datasets.items():
+            if role == "holdout":
+                request["cv"]["data"] = dataset
+            else:
+                request[role] = dataset
+        return json.dumps(request)
 
     @property
     def files(self) -> list[Blob]:

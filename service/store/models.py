@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 
 from sqlalchemy import ColumnElement, Connection, RowMapping, bindparam, delete, exists, func, insert, select, update
 
@@ -12,7 +12,8 @@ from kernelwright.service.names import Ref
 from kernelwright.service.store import orphans
 from kernelwright.service.store.blobs import Blob, Blobs
 from kernelwright.service.store.database import Database
-from kernelwright.service.store.schema import aliases, catalogue, fits, names, results, versions
+from kernelwright.service.store.job import NOTES, Job, Notes
+from kernelwright.service.store.schema import alias_moves, aliases, catalogue, fits, names, results, versions
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,19 @@ class Version:
     """A `Signature`, as JSON."""
     report: str
     """A `FitReport`, as JSON."""
+    request: str | None
+    """As JSON. The first release did not keep it."""
+    notes: Notes
+
+
+@dataclass(frozen=True)
+class Move:
+    """One step in an alias's history."""
+
+    step: int
+    number: int | None
+    moved_at: float | None
+    moved_by: str | None
 
 
 _VERSIONS = select(versions, results.c.report).join(results, results.c.fit_id == versions.c.fit_id)
@@ -37,14 +51,31 @@ _ADD_VERSION = insert(versions)
 
 def _version(row: RowMapping) -> Version:
     blob = Blob(row["key"], row["digest"], row["size"])
-    return Version(row["name"], row["number"], row["fit_id"], row["created_at"], blob, row["signature"], row["report"])
+    same = {name: row[name] for name in ("name", "number", "fit_id", "created_at", "signature", "report", "request")}
+    return Version(blob=blob, notes=NOTES.validate_json(row["notes"] or "{}"), **same)
+
+
+def _text(notes: Notes) -> str:
+    return NOTES.dump_json(notes, exclude_none=True).decode()
+
+
+def _moves_of(name: str, alias: str) -> ColumnElement[bool]:
+    return (alias_moves.c.name == name) & (alias_moves.c.alias == alias)
+
+
+def _record_move(connection: Connection, name: str, alias: str, number: int | None, by: str | None) -> None:
+    """A request that is sent again, and so moves nothing, adds no step."""
+    latest = select(alias_moves).where(_moves_of(name, alias)).order_by(alias_moves.c.step.desc()).limit(1)
+    if (last := connection.execute(latest).first()) is None or last.number != number:
+        move = Move(last.step + 1 if last else 1, number, time.time(), by)
+        connection.execute(insert(alias_moves), {"name": name, "alias": alias} | asdict(move))
 
 
 def _is_alias(name: str, alias: str) -> ColumnElement[bool]:
     return (aliases.c.name == name) & (aliases.c.alias == alias)
 
 
-def publish(connection: Connection, name: str, fit_id: str, blob: Blob, signature: str) -> int:
+def publish(connection: Connection, name: str, fit_id: str, job: Job, blob: Blob, signature: str) -> int:
     """Add the name's next version, within the caller's transaction, and give its number."""
     connection.execute(_NEXT_GENERATION)
     orphans.adopt(connection, blob.key)
@@ -54,7 +85,7 @@ def publish(connection: Connection, name: str, fit_id: str, blob: Blob, signatur
     else:
         connection.execute(_UPDATE_NAME, {"model": name, "last_number": number})
     row = {"name": name, "number": number, "fit_id": fit_id, "created_at": time.time(), "signature": signature}
-    connection.execute(_ADD_VERSION, row | asdict(blob))
+    connection.execute(_ADD_VERSION, row | asdict(blob) | {"request": job.request, "notes": _text(job.notes)})
     return number
 
 
@@ -118,18 +149,41 @@ class Models:
                 found[row.name][row.alias] = row.number
         return found
 
-    def set_alias(self, name: str, alias: str, number: int) -> None:
+    def set_alias(self, name: str, alias: str, number: int, by: str | None = None) -> None:
         with self.database.write() as connection:
             connection.execute(_NEXT_GENERATION)
             _resolve(connection, Ref(name, number))
             if not connection.execute(update(aliases).where(_is_alias(name, alias)).values(number=number)).rowcount:
                 connection.execute(insert(aliases), {"name": name, "alias": alias, "number": number})
+            _record_move(connection, name, alias, number, by)
 
-    def delete_alias(self, name: str, alias: str) -> None:
+    def delete_alias(self, name: str, alias: str, by: str | None = None) -> None:
         with self.database.write() as connection:
             connection.execute(_NEXT_GENERATION)
             _resolve(connection, Ref(name, alias=alias))
             connection.execute(delete(aliases).where(_is_alias(name, alias)))
+            _record_move(connection, name, alias, None, by)
+
+    def moves(self, name: str, alias: str, before: int | None, limit: int) -> list[Move]:
+        """Newest first. They outlast the alias and its versions, and go with the model."""
+        columns = (alias_moves.c[column] for column in Move.__annotations__)
+        query = select(*columns).where(_moves_of(name, alias)).order_by(alias_moves.c.step.desc()).limit(limit)
+        if before is not None:
+            query = query.where(alias_moves.c.step < before)
+        with self.database.read() as connection:
+            moves = [Move(*row) for row in connection.execute(query)]
+            if not moves and before is None:
+                _resolve(connection, Ref(name, alias=alias))
+        return moves
+
+    def annotate(self, ref: Ref, changes: Notes) -> Version:
+        """Replace those of its notes that are given. An empty one is removed."""
+        with self.database.write() as connection:
+            version = _resolve(connection, ref)
+            given = {name: value or None for name, value in asdict(changes).items() if value is not None}
+            notes = replace(version.notes, **given)
+            connection.execute(update(versions).where(versions.c.fit_id == version.fit_id).values(notes=_text(notes)))
+        return replace(version, notes=notes)
 
     def delete(self, name: str, number: int | None) -> None:
         """One version that no alias points at or, with no number, all versions and aliases."""
@@ -138,7 +192,8 @@ class Models:
             connection.execute(_NEXT_GENERATION)
             _resolve(connection, Ref(name, number))
             if number is None:
-                connection.execute(delete(aliases).where(aliases.c.name == name))
+                for table in aliases, alias_moves:
+                    connection.execute(delete(table).where(table.c.name == name))
             else:
                 doomed &= versions.c.number == number
                 pointing = select(aliases.c.alias).where(aliases.c.name == name, aliases.c.number == number)

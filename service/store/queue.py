@@ -130,5 +130,5 @@ class Queue:
 def _publish(connection: Connection, claim: Claim, product: Product) -> None:
     connection.execute(_ADD_RESULTS, {"fit_id": claim.id, "report": product.report, "cv": product.cv})
     if claim.model is not None and product.blob is not None:
-        number = models.publish(connection, claim.model, claim.id, product.blob, product.signature)
+        number = models.publish(connection, claim.model, claim.id, claim.job, product.blob, product.signature)
         connection.execute(_UPDATE, {"fit_id": claim.id, "version": number})

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from sqlalchemy import Connection, Table, select
+from sqlalchemy import ColumnElement, Connection, Table, select
 
 from kernelwright.core.errors import InputError, quoted
 
@@ -26,11 +26,14 @@ def columns(retry: Retry | None) -> dict[str, str]:
     return {"retry_key": retry.key, "fingerprint": retry.fingerprint} if retry else {}
 
 
-def first_made(connection: Connection, table: Table, retry: Retry | None) -> str | None:
+def first_made(
+    connection: Connection, table: Table, retry: Retry | None, *conditions: ColumnElement[bool]
+) -> str | None:
     """The id of the row that this request has already made, if any."""
     if retry is None:
         return None
-    row = connection.execute(select(table.c.id, table.c.fingerprint).where(table.c.retry_key == retry.key)).first()
+    query = select(table.c.id, table.c.fingerprint).where(table.c.retry_key == retry.key, *conditions)
+    row = connection.execute(query).first()
     if row is not None and row.fingerprint != retry.fingerprint:
         raise InputError(
             f"The idempotency key {quoted(retry.key)} was used for a different request. "

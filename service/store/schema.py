@@ -13,7 +13,7 @@ from sqlalchemy import (
     Text,
 )
 
-REVISION = "0001"
+REVISION = "0002"
 """The newest migration."""
 
 metadata = MetaData()
@@ -43,6 +43,8 @@ versions = Table(
     Column("digest", Text, nullable=False),
     Column("size", BigInteger, nullable=False),
     Column("signature", Text, nullable=False),
+    Column("request", Text),
+    Column("notes", Text),
 )
 
 aliases = Table(
@@ -52,6 +54,18 @@ aliases = Table(
     Column("alias", Name, primary_key=True),
     Column("number", Integer, nullable=False),
     ForeignKeyConstraint(["name", "number"], ["versions.name", "versions.number"]),
+)
+
+# Each alias's steps count from 1. One with no number removed the alias.
+alias_moves = Table(
+    "alias_moves",
+    metadata,
+    Column("name", Name, primary_key=True),
+    Column("alias", Name, primary_key=True),
+    Column("step", Integer, primary_key=True),
+    Column("number", Integer),
+    Column("moved_at", Double),
+    Column("moved_by", Text),
 )
 
 fits = Table(
@@ -100,6 +114,8 @@ datasets = Table(
     Column("retry_key", Text, unique=True),
     Column("fingerprint", Text),
     Column("summary", Text, nullable=False),
+    Column("expires_at", Double),
+    Index("datasets_by_expiry", "expires_at"),
 )
 
 # Files that nothing points at. One with no time is marked for deletion.

@@ -17,6 +17,7 @@ from kernelwright.service.store.queue import REQUEUED
 from kernelwright.service.store.schema import (
     RUNNING,
     UNFINISHED,
+    alias_moves,
     aliases,
     catalogue,
     datasets,
@@ -28,7 +29,7 @@ from kernelwright.service.store.schema import (
 from kernelwright.service.store.storage import Storage
 from kernelwright.service.store.store import Store, open_store
 
-_TABLES = names, versions, aliases, datasets, fits, results
+_TABLES = names, versions, aliases, alias_moves, datasets, fits, results
 """An alias comes after the version that it points at."""
 _ROWS_AT_ONCE = 100
 

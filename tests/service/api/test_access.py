@@ -173,6 +173,12 @@ def test_the_log_names_the_key_of_each_write_and_of_each_refused_one(locked, wri
         assert (line["status"], line["key"]) == (status, sha256(key.encode()).hexdigest()[:8])
 
 
+def test_an_alias_s_history_names_the_key(writer):
+    ok(writer.put("/v1/models/kept/aliases/live", json={"version": 1}))
+    [move] = ok(writer.get("/v1/models/kept/aliases/live/history"))["items"]
+    assert move["key"] == sha256(WRITE.encode()).hexdigest()[:8]
+
+
 def test_the_log_has_ids_and_no_keys_or_data(locked, writer):
     writer.post("/v1/models/kept/predict?level=0.987654", json={"X": ["private"]}, headers={"X-Request-ID": "mine-1"})
     made = writer.get("/v1/models", headers={"X-Request-ID": 'no "quotes"'}).headers["x-request-id"]
@@ -200,9 +206,9 @@ def test_metrics_count_and_their_labels_are_bounded(client):
     assert [metric(client, name, **labels) for name, labels in names] == [before[0] + 1, before[1] + 3]
     assert metric(client, "kernelwright_fit_seconds_count", state="succeeded") >= 1
     assert metric(client, "kernelwright_catalogue_up") == 1
-    for method, path in [("GET", "/unheard"), ("GET", "/v1/models/unheard"), ("PATCH", "/page/unheard")]:
+    for method, path in [("GET", "/unheard"), ("GET", "/v1/models/unheard"), ("PURGE", "/page/unheard")]:
         client.request(method, path)
-    assert not [word for word in ("unheard", "PATCH") if word in client.get("/metrics").text]
+    assert not [word for word in ("unheard", "PURGE") if word in client.get("/metrics").text]
 
 
 def test_the_first_models_are_named_in_the_metrics_and_the_rest_share_a_label(writer):

@@ -7,9 +7,11 @@ from sqlalchemy import insert, text
 
 from kernelwright.service.errors import CannotStart, Conflict, Damaged, NotFound
 from kernelwright.service.names import Ref
+from kernelwright.service.store.models import Move
+from kernelwright.service.store.retries import Retry
 from kernelwright.service.store.schema import REVISION, metadata, names, results, versions
 from kernelwright.service.store.store import open_store
-from tests.service.store.stocking import SMALL, contents, execute, exists, header, publish, together
+from tests.service.store.stocking import SMALL, contents, execute, exists, header, publish, submit, together
 
 
 def test_replicas_that_start_together_migrate_once_and_number_without_races(settings):
@@ -25,6 +27,22 @@ def test_the_migrations_build_the_schema(store):
         context = MigrationContext.configure(connection)
         assert context.get_current_revision() == REVISION
         assert compare_metadata(context, metadata) == []
+
+
+def test_the_first_release_s_aliases_and_idempotency_keys_are_carried_over(settings):
+    with open_store(settings) as store:
+        publish(store)
+        store.models.set_alias("m", "live", 1)
+        ids = [submit(store, retry=Retry(key, "same")) for key in ('"quoted"', '"both"', "both")]
+        added = ["TABLE alias_moves", "INDEX datasets_by_expiry"]
+        columns = ["versions DROP COLUMN request", "versions DROP COLUMN notes", "datasets DROP COLUMN expires_at"]
+        for undoing in [f"DROP {each}" for each in added] + [f"ALTER TABLE {each}" for each in columns]:
+            execute(store, text(undoing))
+        execute(store, text("UPDATE alembic_version SET version_num = '0001'"))
+    with open_store(settings) as store:
+        assert store.models.moves("m", "live", None, 9) == [Move(1, 1, None, None)]
+        assert [store.fits.find(Retry(key, "same")) for key in ("quoted", "both")] == [ids[0], ids[2]]
+        assert store.models.resolve(Ref("m")).request is None
 
 
 def test_a_store_from_a_newer_release_is_refused_and_untouched(settings):

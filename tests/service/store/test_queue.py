@@ -208,3 +208,16 @@ def test_old_records_go_and_their_versions_stay_whole(store):
     for fit_id in named, nameless:
         with pytest.raises(NotFound):
             store.results.cv(fit_id)
+
+
+def test_an_expired_dataset_s_file_goes_once_no_fit_needs_it(store):
+    kept, later, unused, used = (store.datasets.add(SMALL, "{}", None, life) for life in (None, 999, 1e-9, 1e-9))
+    fit_id = submit(store, table=used.blob)
+
+    def left():
+        store.datasets.delete_expired(), store.orphans.sweep()
+        return [dataset for dataset in (kept, later, unused, used) if exists(store, dataset.blob.key)]
+
+    assert left() == [kept, later, used]
+    store.fits.cancel(fit_id)
+    assert left() == [kept, later]

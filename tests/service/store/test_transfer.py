@@ -91,7 +91,9 @@ def test_a_mistyped_folder_is_not_backed_up_as_empty(tmp_path):
 
 def rows(store):
     with store.database.read() as connection:
-        tables = (metadata.tables[name] for name in ("names", "versions", "aliases", "datasets", "results"))
+        tables = (
+            metadata.tables[name] for name in ("names", "versions", "aliases", "alias_moves", "datasets", "results")
+        )
         return {table.name: set(map(tuple, connection.execute(select(table)))) for table in tables}
 
 
