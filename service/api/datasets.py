@@ -13,12 +13,13 @@ from kernelwright.service.api.documentation import IdPath, RetryKey, documented_
 from kernelwright.service.api.problems import problem_responses
 from kernelwright.service.api.replies import Dataset, Page, Paged, reply
 from kernelwright.service.api.requests import Parts, Upload, adapter, parse_json, parse_options, read_upload, retry_of
-from kernelwright.service.api.tables import file_table, is_dataset_id
+from kernelwright.service.api.tables import is_dataset_id
 from kernelwright.service.parts import Service
 from kernelwright.service.pool import Lane
 from kernelwright.service.store import datasets
-from kernelwright.service.tables.files import ReadOptions
+from kernelwright.service.tables.files import read_file
 from kernelwright.service.tables.json_tables import JsonTable, table_texts
+from kernelwright.service.tables.reading.options import Reading, ReadOptions
 from kernelwright.service.tables.summary import SUMMARY, summarise
 
 router = APIRouter(prefix="/v1/datasets", tags=["datasets"])
@@ -51,7 +52,7 @@ def _add(service: Service, upload: Upload, key: str | None) -> datasets.Dataset:
         table: Table = JsonTable(table_texts(text, "data", settings), "data", settings)
         notices = []
     else:
-        read = file_table(settings, upload.content, options)
+        read = read_file(upload.content, Reading(options, settings))
         table, notices = read.table, read.notices
     return service.store.datasets.add(
         table, SUMMARY.dump_json(summarise(table, notices)).decode(), retry, options.expires_in

@@ -46,8 +46,8 @@ from kernelwright.service.pool import Lane
 from kernelwright.service.row_numbers import naming_rows
 from kernelwright.service.serving import Loaded
 from kernelwright.service.store.models import Version
-from kernelwright.service.tables.files import LIST, ReadOptions
 from kernelwright.service.tables.json_matrix import plain_matrix
+from kernelwright.service.tables.reading.options import LIST, ReadOptions
 
 router = APIRouter(prefix="/v1/models", tags=["predictions"])
 

@@ -15,8 +15,9 @@ from kernelwright.service.errors import NotFound
 from kernelwright.service.parts import Service
 from kernelwright.service.settings import Settings
 from kernelwright.service.store.datasets import Dataset
-from kernelwright.service.tables.files import FileTable, Reading, ReadOptions, Wanted, named, read_file
+from kernelwright.service.tables.files import read_file
 from kernelwright.service.tables.json_tables import JsonTable, matrix_texts, opening, table_texts
+from kernelwright.service.tables.reading.options import Reading, ReadOptions, Wanted, named
 
 if TYPE_CHECKING:
     import polars as pl
@@ -70,20 +71,6 @@ def kept_columns(settings: Settings, table: Table, data: Raw | None, keep: str) 
     return {name: as_written(column) for name, column in columns.items()}
 
 
-def file_table(
-    settings: Settings,
-    content: bytes,
-    options: ReadOptions,
-    model: dict[str, Wanted] | None = None,
-    every_row: bool = False,
-    keep: str = "",
-) -> FileTable:
-    limits = settings.max_rows, settings.max_columns, 4 * settings.max_body
-    read = read_file(content, Reading(options, *limits, model or {}, every_row, keep))
-    settings.check_table(row_count(read.table), len(read.table))
-    return read
-
-
 def _features(model: Model) -> dict[str, Wanted]:
     return {feature.name: Wanted(feature.type, feature.levels) for feature in model.features}
 
@@ -92,12 +79,12 @@ def rows_to_predict(
     settings: Settings, model: Model, content: bytes, options: ReadOptions, keep: str
 ) -> tuple[Table, list[Notice], Lines]:
     """Each row of a file's table from the first to the last, read by the model's types."""
-    read = file_table(settings, content, options, _features(model), True, keep)
+    read = read_file(content, Reading(options, settings, _features(model), True, keep))
     not_data = np.array(read.not_data) if read.not_data else None
     return read.table, read.notices, Lines(read.kept, read.table.first, not_data)
 
 
 def rows_to_score(settings: Settings, model: Model, content: bytes, options: ReadOptions) -> tuple[Table, list[Notice]]:
     target = Wanted("category", model.target.classes) if model.target.classes else Wanted("number")
-    read = file_table(settings, content, options, _features(model) | {model.target.name: target})
+    read = read_file(content, Reading(options, settings, _features(model) | {model.target.name: target}))
     return read.table, read.notices

@@ -38,7 +38,7 @@ def to_series(name: str, column: Column | pl.Series) -> pl.Series:
     return pl.Series(column, nan_to_null=True).alias(name)
 
 
-def as_written(column: Column | pl.Series | msgspec.Raw | bytes) -> pl.Series:
+def as_written(column: Column | msgspec.Raw | bytes) -> pl.Series:
     """A column, or a JSON list, in which an id such as 7 is not 7.0."""
     if isinstance(column, msgspec.Raw | bytes):
         raw = map(bytes, msgspec.json.decode(column, type=list[msgspec.Raw]))

@@ -19,7 +19,7 @@ from kernelwright.service.tables.reading.options import Mark, Reading, Wanted
 
 DASHES = ("-", "–", "—")
 MISSING = MISSING_LABELS | spellings("n.a.", "n.a", "NaT", "-nan", "none", "nil", "missing", *DASHES)
-MISSING |= {sign * count for sign in "-*#.?_" for count in range(1, 13)}
+MISSING |= {sign * count for sign in "-*.?_" for count in range(1, 13)}
 """No number or date. Among labels only the first kind counts: `none` may well be a category."""
 _ACCOUNTING_ZERO = " -   "
 """Exactly as Excel pads it."""
@@ -43,7 +43,7 @@ def is_value(cell: str | None) -> bool | None:
 
 def trimmed(cells: pl.Series) -> pl.Series:
     """Without the space around each cell, and null where nothing is left."""
-    return cells.str.strip_chars(SPACES).replace("", None)
+    return cells.str.strip_chars(SPACES).replace("", None) if cells.dtype == pl.String else cells
 
 
 def without_missing(cells: pl.Series) -> pl.Series:

@@ -1,31 +1,28 @@
 """CSV, TSV and their kin."""
 
 import csv
-import io
 import re
-from collections import Counter, deque
-from collections.abc import Iterator
-from contextlib import suppress
+from collections import deque
 from itertools import compress, islice
 from typing import get_args
 
 import charset_normalizer
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
+from kernelwright.core.arrays import Index
 from kernelwright.core.errors import InputError
 from kernelwright.service.tables.reading.cells import DASHES, LEADING_ZERO, LONG_INTEGER, MISSING, is_value
-from kernelwright.service.tables.reading.layout import HEAD_ROWS, Head, Layout, as_text, cut_out, find_layout
+from kernelwright.service.tables.reading.head import Head
+from kernelwright.service.tables.reading.layout import Layout, find_layout
 from kernelwright.service.tables.reading.numbers import shows_point
 from kernelwright.service.tables.reading.options import FileTable, Mark, Reading
+from kernelwright.service.tables.reading.rows import cut_out
+from kernelwright.service.tables.reading.splitting import HEAD_BYTES, SPACED, lines_of, split
 
-_DELIMITERS = {"tab": "\t", "semicolon": ";", "pipe": "|", "comma": ",", "space": " "}
-"""In order of preference where two split the rows equally well: a comma may also be a decimal mark."""
-_HEAD_BYTES = 2**20
-_PLAIN = re.compile(r"[-+.\deE]+|NA|nan", re.IGNORECASE)
-Widths = NDArray[np.intp]
 UNKNOWN = "The file is not a table in a known format. Send CSV, TSV, xlsx, Parquet or Arrow."
+_BLOCK = 2**18
+"""Bytes that stay in cache."""
 
 
 def _utf8(body: bytes, reading: Reading) -> bytes:
@@ -41,78 +38,24 @@ def _utf8(body: bytes, reading: Reading) -> bytes:
     return body if match.encoding == "utf_8" and not match.bom else str(match).encode()
 
 
-def _lines(data: bytes) -> Iterator[str]:
-    return io.TextIOWrapper(io.BytesIO(data), encoding="utf-8", errors="replace", newline="")
-
-
-def _records(data: bytes, delimiter: str, strict: bool = False) -> Iterator[list[str]]:
-    tidy = (line.strip().removeprefix("# ") for line in _lines(data)) if delimiter == " " else _lines(data)
-    return csv.reader(tidy, delimiter=delimiter, skipinitialspace=True, strict=strict)
-
-
-def _first_records(data: bytes, delimiter: str) -> list[list[str]]:
-    records: list[list[str]] = []
-    with suppress(csv.Error):  # A quote that never closes: the full reading will say where.
-        records.extend(islice(_records(data[:_HEAD_BYTES], delimiter), HEAD_ROWS + 1))
-    return records[:-1] if len(records) > 1 and len(data) > _HEAD_BYTES else records
-
-
-def _has_row_names(data: bytes, records: list[list[str]], delimiter: str) -> bool:
-    """R's write.table starts each row with a name that the header has no cell for, in quotes unless tabs divide."""
-    rows = [record for record in records[1:] if record]
-    longer = bool(rows) and all(len(row) == len(records[0]) + 1 > 1 for row in rows) and any(row[-1] for row in rows)
-    return longer and (delimiter == "\t" or re.match(rb'".*\n"', data) is not None)
-
-
-def _is_spaced(records: list[list[str]], quoted: bool) -> bool:
-    """Whether spaces divide columns. It takes a column of numbers: labels, dates and prices have spaces too."""
-    if len(records) < 2 or len({*map(len, records)}) > 1:
-        return False
-    numeric = np.array([[bool(_PLAIN.fullmatch(cell)) for cell in record] for record in records[1:]]).all(axis=0)
-    # "Shop 5" under "shop name" is one label.
-    mixed = numeric.any() and (quoted or len(records[0]) > 2)
-    return bool(numeric.all() or (mixed and not any(is_value(" ".join(record)) for record in records[1:])))
-
-
-def _find_delimiter(data: bytes) -> str:
-    """The one that gives the most rows the same number of cells, with names for them all."""
-
-    def evenness(delimiter: str) -> int:
-        records = [record for record in _first_records(data, delimiter) if "".join(record).strip()]
-        splits = [record for record in records if len(record) > 1]
-        if 2 * len(splits) <= len(records) and not (len(splits) > 1 and len(records[-1]) > 1):
-            return 0
-        count = max(Counter(map(len, splits)).values())
-        if delimiter == " ":
-            return count * _is_spaced(records[_has_row_names(data, records, " ") :], data.startswith(b'"'))
-        if (
-            delimiter == ","
-            and len(records[0]) == 1
-            and all(re.fullmatch(r"-?[\d.]+(,\d+)?", ",".join(record)) for record in records[1:])
-        ):
-            return 0  # One column of numbers, with decimal commas.
-        return len(splits) + count
-
-    head = data[:_HEAD_BYTES]
-    scores = {delimiter: evenness(delimiter) for delimiter in _DELIMITERS.values() if delimiter.encode() in head}
-    return max(scores, key=scores.__getitem__) if any(scores.values()) else "\x1f"
-
-
 def _count(data: bytes, mark: str) -> int:
-    """In blocks that stay in cache, four times as fast as `bytes.count`."""
+    """Four times as fast as `bytes.count`."""
     codes = np.frombuffer(data, np.uint8)
-    return sum(int(np.count_nonzero(codes[at : at + 2**18] == ord(mark))) for at in range(0, len(codes), 2**18))
+    return sum(int(np.count_nonzero(codes[at : at + _BLOCK] == ord(mark))) for at in range(0, len(codes), _BLOCK))
 
 
 def _skipped(data: bytes, delimiter: str, rows: int) -> list[str]:
     """The lines that the first rows take up."""
-    reader = csv.reader(_lines(data), delimiter=delimiter, skipinitialspace=True)
+    reader = csv.reader(lines_of(data), delimiter=delimiter, skipinitialspace=True)
     deque(islice(reader, rows), maxlen=0)
-    return list(islice(_lines(data), reader.line_num))
+    return list(islice(lines_of(data), reader.line_num))
 
 
-def _widths(data: bytes, delimiter: str, skipped: list[str]) -> Widths:
-    """The cells in each row. A mark counts where an even number of quotes precede it."""
+def _widths(data: bytes, delimiter: str, skipped: list[str], frame: pl.DataFrame) -> Index | None:
+    """The cells in each row, or None if all are full. A mark counts where an even number of quotes precede it."""
+    full = frame.height * (frame.width - 1) + "".join(skipped).count(delimiter)
+    if not frame[:, -1].has_nulls() or (_count(data, delimiter) == full and b'"' not in data):
+        return None
     codes = np.frombuffer(data, np.uint8)[len("".join(skipped).encode()) :]
     quotes = np.flatnonzero(codes == ord('"'))
     ends, marks = (np.flatnonzero(codes == ord(mark)) for mark in ("\n", delimiter))
@@ -121,10 +64,14 @@ def _widths(data: bytes, delimiter: str, skipped: list[str]) -> Widths:
     return np.diff(np.searchsorted(marks, np.append(ends, len(codes))), prepend=0) + 1
 
 
-def _is_full(data: bytes, delimiter: str, skipped: list[str], frame: pl.DataFrame) -> bool:
-    """Whether the delimiters add up, which spares counting them in each row."""
-    marks = _count(data, delimiter) - "".join(skipped).count(delimiter)
-    return marks == frame.height * (frame.width - 1) and b'"' not in data
+def _has_leading_zero(data: bytes, delimiter: str) -> bool:
+    """Whether any cell starts as 01 does."""
+    codes = np.frombuffer(data, np.uint8)
+    for at in range(0, len(codes), _BLOCK):
+        before, zero, after = (codes[at + shift : min(at + _BLOCK, len(codes) - 2) + shift] for shift in range(3))
+        if ((zero == ord("0")) & (after - ord("0") < 10) & ((before == ord(delimiter)) | (before <= ord('"')))).any():
+            return True
+    return False
 
 
 def _read_regular(
@@ -149,36 +96,36 @@ def _read_regular(
         return None
 
 
-def _read_irregular(data: bytes, delimiter: str, start: int, width: int) -> tuple[pl.DataFrame, Widths]:
-    """Rows with stray quotes, spaces before quotes or spare delimiters, by the slower standard library."""
-    schema = dict.fromkeys(map(str, range(width)), pl.String)
-    frames, widths = [pl.DataFrame(schema=schema)], list[int]()
+def _is_remark(record: list[str], layout: Layout) -> bool:
+    """Whether the cells past the last column are words that follow a whole row, and no part of it that has shifted."""
+    spare = next(cell for cell in record[len(layout.names) :] if cell.strip())
+    agrees = False not in map(is_value, compress(record, layout.measured))
+    return agrees and (spare.startswith("#") or (layout.measured[-1] and is_value(spare) is False))
+
+
+def _read_irregular(data: bytes, delimiter: str, layout: Layout) -> tuple[pl.DataFrame, Index, dict[int, bool]]:
+    """Rows with stray quotes or spare cells, by the slower standard library; and which of the long ones are remarks."""
+    schema = dict.fromkeys(map(str, range(width := len(layout.names))), pl.String)
+    frames, widths, long = [], list[int](), {}
     # A space after a closing quote is harmless, but a quote that never closes would swallow the rows below it.
     tidy = re.sub(rb'(?<=[^"%b\s])" +(?=%b|\r?$)' % ((re.escape(delimiter).encode(),) * 2), b'"', data, flags=re.M)
-    records = islice(_records(tidy, delimiter, strict=True), start, None)
+    lines = islice(lines_of(tidy), len(_skipped(data, delimiter, layout.start)), None)
     rows: list[list[str]] = []
     try:
-        for record in records:
+        for record in csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True):
             widths.append(len(record))
             if "".join(record[width:]).strip():
-                raise _too_wide(start + len(widths), len(record), width)
+                long[layout.start + len(widths)] = _is_remark(record, layout)
             rows.append(record[:width] + [""] * (width - len(record)))
             if len(rows) * width > 2**19:
                 frames.append(pl.DataFrame(rows, schema=schema, orient="row"))
                 rows = []
     except csv.Error as error:
         raise InputError(
-            f"Row {start + len(widths) + 1} has a quote that does not close at the end of its cell, or the file is "
-            'cut short. Inside a quoted cell, write a quote as "".'
+            f"Row {layout.start + len(widths) + 1} has a quote that does not close at the end of its cell, or the file "
+            'is cut short. Inside a quoted cell, write a quote as "".'
         ) from error
-    return pl.concat([*frames, pl.DataFrame(rows, schema=schema, orient="row")]), np.array(widths, dtype=np.intp)
-
-
-def _too_wide(row: int, cells: int, names: int) -> InputError:
-    return InputError(
-        f"Row {row} has {cells} cells, but the header has {names}. Name every column, and put quotes around a cell "
-        "that holds the delimiter. If the wrong delimiter or header was found, give `delimiter` or `header_row`."
-    )
+    return pl.concat([*frames, pl.DataFrame(rows, schema=schema, orient="row")]), np.array(widths, dtype=np.intp), long
 
 
 def _plain_numbers(head: Head, layout: Layout, mark: Mark) -> tuple[dict[str, str], bool]:
@@ -190,7 +137,8 @@ def _plain_numbers(head: Head, layout: Layout, mark: Mark) -> tuple[dict[str, st
         cells = [row[column] for row in head.rows[layout.start :] if row[column]]
         numbers = [cell for cell in cells if cell not in MISSING or cell in DASHES]  # A dash may be a zero.
         if all(map(plain.fullmatch, numbers)):
-            words[str(column)] = next((cell for cell in cells if cell in MISSING), "NA")
+            if column not in layout.spelled:
+                words[str(column)] = next((cell for cell in cells if cell in MISSING), "NA")
             proven = proven or shows_point(number.replace(",", ".") for number in numbers)
     return words, proven
 
@@ -202,6 +150,11 @@ def _read_numbers(
     frame = _read_regular(data, delimiter, len(skipped), width, numbers, mark == "comma")
     if frame is None:
         return None
+    whole = [cells for name in numbers if ((cells := frame[name]).head(1000) % 1 == 0).all()]
+    if whole and (_has_leading_zero(data, delimiter) or any((cells >= 1e15).any() for cells in whole)):
+        as_text = {cells.name for cells in whole}  # They may be codes.
+        rest = {name: word for name, word in numbers.items() if name not in as_text}
+        return _read_numbers(data, delimiter, skipped, width, rest, mark) if rest else None
     if mark == "comma":  # Told of decimal commas, polars still reads 1.234 as a fraction.
         in_text = sum(text.str.count_matches(".", literal=True).sum() for text in frame if text.dtype == pl.String)
         if _count(data, ".") > in_text + "".join(skipped).count("."):
@@ -211,40 +164,44 @@ def _read_numbers(
     return None if doubtful and frame.select(pl.all_horizontal(pl.all().is_null()).any()).item() else frame
 
 
-def _check_short_rows(rows: pl.Series, widths: Widths, layout: Layout, ended: bool, reading: Reading) -> None:
+def _check_widths(
+    data: bytes, rows: pl.Series, widths: Index, long: dict[int, bool], layout: Layout, reading: Reading
+) -> None:
     needed = max(position for position, name in enumerate(layout.names) if name) + 1
-    short = rows.filter(widths[rows.to_numpy() - layout.start - 1] < needed) if needed > 1 else rows.clear()
-    if len(short) == 1 and short[0] == rows[-1] and not ended:
-        raise InputError(f"The file looks cut short: its last row, {short[0]}, stops before the last column.")
-    if len(short):
+    counts = widths[rows.to_numpy() - layout.start - 1]
+    if len(longer := rows.filter(rows.is_in(list(long)))):
+        if wrong := [row for row in longer if not long[row] or 2 * len(longer) > len(rows) + 1]:
+            raise InputError(
+                f"Row {wrong[0]} has {widths[wrong[0] - layout.start - 1]} cells, but the header has "
+                f"{len(layout.names)}. Name every column, and put quotes around a cell that holds the delimiter. If "
+                "the wrong delimiter or header was found, give `delimiter` or `header_row`."
+            )
         reading.note(
-            "short_rows",
-            f"Rows with fewer cells than the header: {len(short):,}, the first at row {short[0]}. "
-            "Their last columns count as missing.",
+            "remarks", f"Words after the last column were left out of {len(longer):,} rows, from row {longer[0]}."
         )
+    if needed == 1 or not len(short := rows.filter(counts < needed)):
+        return
+    if len(short) == 1 and short[0] == rows[-1] and not data.endswith(b"\n"):
+        raise InputError(f"The file looks cut short: its last row, {short[0]}, stops before the last column.")
+    if SPACED.encode() in data:
+        raise InputError(f"Row {short[0]} has too few cells, and spaces do not show which are missing. Write NA there.")
+    first = f"{len(short):,}, the first at row {short[0]}"
+    reading.note("short_rows", f"Rows with fewer cells than the header: {first}. Their last columns count as missing.")
 
 
 def read_delimited(body: bytes, reading: Reading) -> FileTable:
     data = _utf8(body, reading)
     if len(re.findall(rb"[\0-\x08\x0e-\x19]", data[:4096])) > len(data[:4096]) / 20:
         raise InputError(f"{UNKNOWN} UTF-16 with no byte-order mark needs encoding=utf_16_le.")
-    if re.search(rb"\r[^\n]", data[:_HEAD_BYTES]):
+    if re.search(rb"\r[^\n]", data[:HEAD_BYTES]):
         data = re.sub(rb"\r+\n|\r", b"\n", data)
-    declared = re.match(rb'"?sep=([,;|\t])"?\r?\n', data)
-    given = _DELIMITERS.get(reading.options.delimiter or "")
-    delimiter = given or (declared[1].decode() if declared else _find_delimiter(data))
-    records = _first_records(data, delimiter)
-    if declared:
-        records[0] = []
-    if _has_row_names(data, records, delimiter):
-        data, records[0] = b'""' + delimiter.encode() + data, ["", *records[0]]
-    widest = max(map(len, records), default=0)
-    reading.require_shape(0, max((sum(map(bool, record)) for record in records), default=0))
-    reading.require_bytes(8 * widest * max(HEAD_ROWS, _count(data, "\n")))
-    head = Head.of(records)
+    data, delimiter, head = split(data, reading)
+    reading.settings.check_limit(
+        "max_columns", int(head.filled[head.run].sum(axis=1).max(initial=1)) - 1, "The table has over {} columns"
+    )
     layout = find_layout(head, reading)
-    width = len(records[layout.header - 1]) if layout.header else widest
-    layout = Layout(layout.names[:width], layout.header, layout.start, layout.measured[:width])
+    width = len(layout.names)
+    reading.require_bytes(8 * width * _count(data, "\n"))
 
     usual: Mark | None = None if delimiter == ";" else "point"
     plain = {mark: _plain_numbers(head, layout, mark) for mark in get_args(Mark)}
@@ -252,17 +209,22 @@ def read_delimited(body: bytes, reading: Reading) -> FileTable:
     commas = any("," in "".join(compress(row, layout.measured)) for row in head.rows[layout.start :])
     mark = reading.options.decimal or (min(shown) if len(shown) == 1 else None if commas else usual)
     skipped = _skipped(data, delimiter, layout.start)
-    frame = widths = None
-    if delimiter != " " and not any(f'{mark} "'.encode() in data[:_HEAD_BYTES] for mark in (delimiter, "\n")):
-        text = as_text(layout, reading)
-        if mark and (numbers := {at: word for at, word in plain[mark][0].items() if int(at) not in text}):
-            frame = _read_numbers(data, delimiter, skipped, width, numbers, mark)
+    frame, long = None, dict[int, bool]()
+    if not any(f'{mark} "'.encode() in data[:HEAD_BYTES] for mark in (delimiter, "\n")):
+        if mark and plain[mark][0]:
+            frame = _read_numbers(data, delimiter, skipped, width, plain[mark][0], mark)
         if frame is None:
             frame = _read_regular(data, delimiter, len(skipped), width, {})
+    widths = None if frame is None else _widths(data, delimiter, skipped, frame)
     if frame is None:
-        frame, widths = _read_irregular(data, delimiter, layout.start, width)
-    found, rows = cut_out(frame, layout, reading, shown, usual)
-    if widths is not None or (frame[:, -1].has_nulls() and not _is_full(data, delimiter, skipped, frame)):
-        widths = _widths(data, delimiter, skipped) if widths is None else widths
-        _check_short_rows(rows, widths, layout, data.endswith(b"\n"), reading)
+        frame, widths, long = _read_irregular(data, delimiter, layout)
+    if layout.measured[-1] and (last := frame[:, -1]).dtype == pl.String and b" #" in data:
+        frame = frame.with_columns(bare := last.str.replace(r"(\S) +#.*", "${1}"))
+        if count := (bare != last).sum():
+            reading.note("remarks", f"Words after a # were left out of {count:,} rows.")
+    # Pandas writes a last row with no values so. Several such rows are a spreadsheet's padding.
+    full = re.search(rb'\n(?:""|%b+)\r?\n?\Z' % re.escape(delimiter).encode(), data[-width - 4 :]) is not None
+    found, rows = cut_out(frame, layout, reading, shown, usual, full)
+    if widths is not None:
+        _check_widths(data, rows, widths, long, layout, reading)
     return found

@@ -13,7 +13,8 @@ _SPELLINGS: dict[Mark, tuple[str, str]] = {"point": (r"\.", ","), "comma": (",",
 _NO_MONEY = rf"{CURRENCY} *-|- *{CURRENCY}"
 """Zero, in a spreadsheet's accounting format."""
 NUMBER = (
-    rf"[-+−–(]?{CURRENCY}? *[-+(]?(?:\d[\d.,'’\s]*|[.,]\d+)(?:e[-+]?\d+)?\)?\s?(?:{CURRENCY}|%)?[-)]?"
+    rf"[-+−–(]?{CURRENCY}? *[-+(]?(?:\d(?:[\d.,'’]|\s(?=\d{{3}}(?!\d)))*|[.,]\d+)"
+    rf"(?:e[-+]?\d+)?\)?\s*(?:{CURRENCY}|%)?[-)]?"
     rf"|{_NO_MONEY}|[-+]?inf(?:inity)?"
 )
 """Whatever looks like a number under some convention."""

@@ -1,6 +1,7 @@
 """What a reader is told, and what it has to say."""
 
 import csv
+from collections import Counter
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -10,16 +11,16 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from kernelwright.core.data.features import find_name
 from kernelwright.core.data.table import ColumnType
-from kernelwright.core.errors import BudgetError
+from kernelwright.core.errors import BudgetError, InputError, listed
 from kernelwright.core.report import Notice
 from kernelwright.service.row_numbers import NumberedTable
+from kernelwright.service.settings import Settings, variable
 
 if TYPE_CHECKING:
     import polars as pl
 
 Mark = Literal["point", "comma"]
 DateOrder = Literal["dmy", "mdy", "ymd"]
-MAX_HEADER_ROW = 100
 MAX_NOTICES = 50
 LIST = r"^[^\r\n]*$"
 
@@ -36,7 +37,7 @@ class ReadOptions(BaseModel):
     dates: DateOrder | None = Field(default=None, description="The order of day, month and year in `03/04/2026`.")
     sheet: str | None = Field(default=None, max_length=100, description="The name of the workbook's sheet to read.")
     header_row: int | None = Field(
-        default=None, ge=0, le=MAX_HEADER_ROW, description="The row of column names, from 1; 0 if there is none."
+        default=None, ge=0, le=1000, description="The row of column names, from 1; 0 if there is none."
     )
     encoding: str | None = Field(
         default=None,
@@ -58,6 +59,11 @@ def named(text: str, names: Collection[str], parameter: str) -> list[str]:
         return list(names)
     table = dict.fromkeys(names, ())
     return [find_name(table, name, parameter) for name in ([text] if text and text in table else _entries(text))]
+
+
+def require_distinct(names: Collection[str], place: str) -> None:
+    if repeated := [name for name, count in Counter(names).items() if name and count > 1]:
+        raise InputError(f"{place} names more than one column {listed(repeated)}. Give each its own name.")
 
 
 @dataclass(frozen=True)
@@ -84,9 +90,7 @@ class Reading:
     """The reading of one file."""
 
     options: ReadOptions
-    max_rows: int
-    max_columns: int
-    max_bytes: int
+    settings: Settings
     model: Mapping[str, Wanted] = field(default_factory=dict)
     """The columns of the model that the file is for."""
     every_row: bool = False
@@ -114,15 +118,14 @@ class Reading:
         elif len(self.notices) == MAX_NOTICES:
             self.notices.append(Notice("more_notices", f"Only the first {MAX_NOTICES} notices are listed."))
 
+    @property
+    def max_bytes(self) -> int:
+        return min(4 * self.settings.max_body, self.settings.memory // 2)
+
+    def too_large(self) -> BudgetError:
+        limit = f"{self.max_bytes:,} bytes (four times {variable('max_body')}, or half of {variable('memory')})"
+        return BudgetError(f"The file would expand past the limit of {limit}. Send less, or delete any stray cells.")
+
     def require_bytes(self, size: int) -> None:
         if size > self.max_bytes:
-            raise BudgetError(
-                f"The file would expand to {size:,} bytes, past the limit of {self.max_bytes:,}. "
-                "Send fewer rows or columns."
-            )
-
-    def require_shape(self, rows: int, columns: int) -> None:
-        for count, limit, what in ((rows, self.max_rows, "rows"), (columns, self.max_columns, "columns")):
-            if count > limit:
-                raise BudgetError(f"The file has {count:,} {what}, past the limit of {limit:,}. Send fewer {what}.")
-        self.require_bytes(8 * rows * columns)
+            raise self.too_large()

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection
+from itertools import tee
 
 import numpy as np
 import polars as pl
@@ -15,56 +16,68 @@ from kernelwright.service.tables.reading.options import Reading
 
 _ROUNDING = 0.005
 """How far a total may be from the sum of its rounded parts."""
-_FOOT_ROWS = 20
-_TOTAL = re.compile(r"(?i)((grand |sub)?totals?|sum|summe|gesamt|totale?|totaal)\s*:?")
-_MEAN = re.compile(r"(?i)(average|mean|avg)\.?\s*:?")
-_STATISTIC = re.compile(r"(?i)(min(imum)?|max(imum)?|median|count|n|sd|st(d|\.)? ?dev|std)\.?\s*:?")
-_NOTE = re.compile(r"(?i)[#*©`]|(sources?|notes?)\b|\(\d+ rows")
+_FOOT_ROWS = 200
+_SUMMARY = re.compile(
+    r"(?i)(?:(?P<total>(grand |sub)?totals?|sum|summe|gesamt|totale?|totaal)|(?P<mean>average|mean|avg)"
+    r"|min(imum)?|max(imum)?|median|count|n|sd|st(d|\.)? ?dev|std)\.?\s*:?"
+)
+_NOTE = re.compile(r"(?i)[#*©`]|(sources?|notes?)\b|\(\d+ rows|\W*(end|eof)\b|[/=<\x1a]")
 _SUBTOTAL = r"(?i)sub-?total|zwischensumme"
 _SUM = rf"{_SUBTOTAL}|\b(?:total[es]?|totaal|sum|all|overall)\b|summe\b|gesamt|ergebnis"
 _SUM_STEMS = ["tota", "sum", "all", "gesamt", "ergebnis"]
 """Far quicker to search for."""
 
 
-def _sums_up(body: pl.DataFrame, at: int) -> bool:
-    """Whether each number in a row is the mean of those above it, to the digits that it has, or their sum."""
-    agrees = []
-    for cells in body:
-        readings = _readings(cells.head(at + 1))
-        if readings and readings[0][at] is not None:
-            agrees.append(any(_is_summary(numbers.drop_nulls().to_numpy()) for numbers in readings))
-    return bool(agrees) and all(agrees)
+def _readings(cells: pl.Series) -> list[pl.Series]:
+    return list(complete_readings(without_missing(cells)).values()) if cells.dtype == pl.String else [cells]
 
 
-def _is_summary(numbers: Array) -> bool:
+def _summarises(numbers: Array) -> tuple[bool, bool]:
+    """Whether the last number is the sum of the others, and whether it is their mean, to the digits that it has."""
     above, stated = numbers[:-1], numbers[-1]
     digit = 10.0 ** -len(np.format_float_positional(stated).partition(".")[2])
     with np.errstate(all="ignore"):
-        is_mean = len(above) > 1 and np.isclose(above.mean(), stated, 1e-9, 0.6 * digit)
-        return bool(is_mean or (len(above) > 1 and np.isclose(above.sum(), stated, _ROUNDING, 0)))
+        total, count = np.nansum(above), np.count_nonzero(~np.isnan(above))
+        return bool(abs(total - stated) <= _ROUNDING * abs(stated)), bool(
+            abs(total / count - stated) <= 0.6 * digit + 1e-9 * abs(stated)
+        )
+
+
+def _sums_up(body: pl.DataFrame) -> bool:
+    columns = [found for found in map(_readings, body) if found and found[0][-1] is not None]
+    return bool(columns) and all(any(any(_summarises(numbers.to_numpy())) for numbers in found) for found in columns)
 
 
 def foot_rows(body: pl.DataFrame, rows: pl.Series, measured: Mask, labels: Collection[str]) -> int:
     """How many rows at the end are totals or notes. "Max" may be a name, unless it stands apart or below a total."""
     found = 0
-    for count in range(1, min(_FOOT_ROWS + 1, body.height)):
-        at = body.height - count
-        cells = [cell.strip(SPACES) or None if isinstance(cell, str) else cell for cell in body.row(at)]
-        filled = [column for column, cell in enumerate(cells) if cell is not None]
-        if not filled or not isinstance(text := cells[filled[0]], str) or text in labels:
+    for at in range(body.height - 1, max(0, body.height - _FOOT_ROWS), -1):
+        cells = {
+            column: text
+            for column, cell in enumerate(body.row(at))
+            if cell is not None and (text := str(cell).strip(SPACES))
+        }
+        column, text = next(iter(cells.items()), (0, ""))
+        if text in labels or not text:
             break
-        column = filled[0]
-        apart = rows[at] > rows[at - 1] + 1 or (column < len(measured) and measured[column])
-        if len(filled) == 1:
-            if not (_NOTE.match(text) or (body.width > 1 and apart)) or is_value(text) is not False:
-                break
-        elif (
-            not any(word.fullmatch(text) for word in (_TOTAL, _MEAN, _STATISTIC))
-            or (trimmed(body[:, column]) == text).sum() > 1
+        kinds = [is_value(cell) for column, cell in cells.items() if measured[column]]
+        words, values = kinds.count(False), kinds.count(True)
+        apart = rows[at] > rows[at - 1] + 1 or measured[column]
+        if _NOTE.match(text) and is_value(text) is False:
+            is_note = words >= max(1, values) or (len(cells) == 1 and (body.width > 1 or " " in text))
+        else:
+            is_note = words > max(1, values) or (
+                apart and len(cells) < body.width and not values and is_value(text) is False
+            )
+        summary = len(cells) > 1 and _SUMMARY.fullmatch(text)
+        if not (is_note or (summary and (trimmed(body[:, column]) == text).sum() == 1)):
+            break
+        if (
+            is_note
+            or apart
+            or (summary and (summary["total"] or (summary["mean"] and at > 1 and _sums_up(body.head(at + 1)))))
         ):
-            break
-        if len(filled) == 1 or apart or _TOTAL.fullmatch(text) or (_MEAN.fullmatch(text) and _sums_up(body, at)):
-            found = count
+            found = body.height - at
     return found
 
 
@@ -76,10 +89,6 @@ def _named_as_sums(body: pl.DataFrame, labels: Collection[str]) -> Mask:
             sums = cells.str.contains(_SUM) & (cells.is_unique() | cells.str.contains(_SUBTOTAL))
             named |= (sums & ~cells.is_in(list(labels))).fill_null(False).to_numpy()
     return named
-
-
-def _readings(cells: pl.Series) -> list[pl.Series]:
-    return list(complete_readings(without_missing(cells)).values()) if cells.dtype == pl.String else [cells]
 
 
 def sum_rows(body: pl.DataFrame, labels: Collection[str]) -> Mask:
@@ -98,14 +107,7 @@ def sum_rows(body: pl.DataFrame, labels: Collection[str]) -> Mask:
 
 def note_last_row(table: Table, reading: Reading) -> None:
     """A last row of sums, or of sums and means, with no label is probably a total, but only its owner can say."""
-    summed = False
-    for column in table.values():
-        if isinstance(column, np.ndarray) and column.dtype.kind == "f" and len(column) > 4 and abs(column[-1]) > 0:
-            with np.errstate(all="ignore"):
-                ratio = np.nansum(column[:-1]) / column[-1]
-                is_sum, is_mean = np.isclose(ratio, [1, np.count_nonzero(~np.isnan(column[:-1]))], _ROUNDING, 0)
-            if not (is_sum or is_mean):
-                return
-            summed |= bool(is_sum)
-    if summed:
+    columns = [cells for cells in table.values() if isinstance(cells, np.ndarray) and cells.dtype.kind == "f"]
+    first, second = tee(_summarises(cells.view(float)) for cells in columns if len(cells) > 4 and abs(cells[-1]) > 0)
+    if all(map(any, first)) and any(is_sum for is_sum, _ in second):
         reading.note("total_row", "The last row is the sum of those above it. It was kept: delete it if it is a total.")

@@ -2,14 +2,17 @@ import io
 
 import xlsxwriter
 
-from kernelwright.service.tables.files import Reading, ReadOptions, read_file
+from kernelwright.service.settings import Settings
+from kernelwright.service.tables.files import read_file
 from kernelwright.service.tables.frames import to_frame
+from kernelwright.service.tables.reading.options import Reading, ReadOptions
 
 
 def read(body, *, max_rows=100_000, max_columns=100, max_bytes=20_000_000, **options):
     """The file's columns as lists, and its notices by code."""
     body = body.encode() if isinstance(body, str) else body
-    result = read_file(body, Reading(ReadOptions(**options), max_rows, max_columns, max_bytes))
+    settings = Settings(max_rows=max_rows, max_columns=max_columns, max_body=max_bytes // 4)
+    result = read_file(body, Reading(ReadOptions(**options), settings))
     return to_frame(result.table).to_dict(as_series=False), {notice.code: notice.detail for notice in result.notices}
 
 

@@ -2,6 +2,8 @@
 
 import csv
 import io
+import json
+from datetime import date, timedelta
 
 import numpy as np
 import polars as pl
@@ -50,6 +52,11 @@ def test_codes_that_pandas_wrote_as_floats_are_the_same_labels(client):
     model = fitted(client, "files-codes", {"code": ["1", "2", "a"] * 9, "y": [0, 5, 10] * 9})
     reply = ok(client.post(f"{model}/predict", content="code,n\n2.0,1\n,1\n1.0,1\n"))
     assert reply["predictions"] == pytest.approx([5, None, 0])
+
+
+def test_a_column_with_no_name_serves_as_it_did_in_training(client):
+    model = fitted(client, "files-unnamed", {"column_1": ["1", "2", "a"] * 9, "y": [0, 5, 10] * 9})
+    assert ok(client.post(f"{model}/predict", content=",n\n1,7\n2,7\n"))["predictions"] == pytest.approx([0, 5])
 
 
 def test_zeros_do_not_make_labels_of_a_model_s_numbers(client, houses):
@@ -117,3 +124,45 @@ def test_an_error_names_the_row_of_the_file(client, houses, rows):
     for action in "predict", "score":
         for sent in {"content": body}, {"json": {"data": dataset["id"]}}:
             assert "row 24" in refusal(client.post(f"{houses}/{action}", **sent))
+
+
+@pytest.mark.parametrize(("end", "rows"), [(",\n", 2), (",\r\n", 2), ("\n", 1), (",\n,\n,\n", 1), ("Total,50\n", 1)])
+def test_where_the_table_ends(client, houses, end, rows):
+    reply = ok(client.post(f"{houses}/predict", content=f"state,area\ngood,50\n{end}"))
+    assert reply["predictions"] == [3, None][:rows]
+
+
+LABELS = ["1.1", "1.10", "007", "7", "NA", "average", "Total", "subtotal", "# 1", "a b", 'a,"b"', "-", "end", "1/2/26"]
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_every_format_of_the_same_rows_gives_the_same_predictions(client, seed):
+    random = np.random.default_rng(seed)
+    levels = random.choice(LABELS, 4, replace=False).tolist()
+    makers = {
+        "kind": lambda: str(random.choice(levels)),
+        "size": lambda: round(float(random.normal(0, 500)), int(random.choice([0, 1, 3, 10]))),
+        "count": lambda: int(random.integers(0, 3000)),
+        "day": lambda: date(2026, 1, 1) + timedelta(int(random.integers(0, 400))),
+    }
+    names = random.permutation(list(makers))[: random.integers(1, 5)].tolist()
+    training = {name: [makers[name]() for _ in range(60)] for name in names} | {"y": random.normal(size=60).tolist()}
+    estimator = {"kind": "kernel_ridge", "bandwidth": 1, "ridge": 0.1}
+    request = {"model": "files-formats", "data": training, "target": "y", "estimator": estimator}
+    ok(client.post("/v1/fits", content=json.dumps(request, default=str)), 201)
+    for count in 1, 2, 5, 300:
+        gaps = random.random((count, len(names))) < random.choice([0, 0.1, 0.5])
+        gaps[-1, 0] = False  # A workbook cannot end in an empty row.
+        rows = [[None if gap else makers[name]() for name, gap in zip(names, row, strict=True)] for row in gaps]
+        frame = pl.DataFrame(rows, schema=names, orient="row", infer_schema_length=None)
+        path = "/v1/models/files-formats/predict"
+        expected = ok(client.post(path, content=json.dumps({"data": frame.to_dicts()}, default=str)))
+        for query, body in [
+            ("", frame.write_csv()),
+            ("?decimal=comma", frame.write_csv(separator=";", decimal_comma=True, line_terminator="\r\n")),
+            ("", workbook({"Data": [names, *rows]})),
+            ("", parquet(frame)),
+            ("", frame.write_ipc(None).getvalue()),
+        ]:
+            reply = ok(client.post(path + query, content=body))
+            assert (reply["predictions"], reply["flags"]) == (expected["predictions"], expected["flags"]), body

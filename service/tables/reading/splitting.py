@@ -1,0 +1,127 @@
+"""Finds what divides a text file's lines into cells."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
+
+import numpy as np
+import polars as pl
+
+from kernelwright.core.arrays import Index
+from kernelwright.service.tables.reading.cells import is_value
+from kernelwright.service.tables.reading.head import HEAD_ROWS, Head
+from kernelwright.service.tables.reading.layout import model_row
+from kernelwright.service.tables.reading.options import Reading
+
+HEAD_BYTES = 2**20
+SPACED, NONE = "\x1f", "\x1e"
+"""The delimiter that is put in place of spaces, and that of a single column."""
+_DELIMITERS = {"tab": "\t", "semicolon": ";", "pipe": "|", "comma": ","}
+"""In order of preference where two split the rows equally well: a comma may also be a decimal mark."""
+_WORDS, _PHRASES = (rf'(?:^# )?(?:"(?:[^"]|"")*"|[^ \t"][^ \t]*{more})' for more in ("", r"(?: [^ \t]+)*"))
+"""A cell ends at any space, or only at a tab or several spaces."""
+
+
+def lines_of(data: bytes) -> Iterator[str]:
+    return io.TextIOWrapper(io.BytesIO(data), encoding="utf-8", errors="replace", newline="")
+
+
+def _head(data: bytes, delimiter: str, reading: Reading) -> Head:
+    start, records = data[:HEAD_BYTES], list[list[str]]()
+    most = HEAD_ROWS + (reading.options.header_row or 0) + min(start.count(b"\n#"), 10 * HEAD_ROWS)
+    with suppress(csv.Error):  # A quote that never closes: the full reading will say where.
+        records.extend(islice(csv.reader(lines_of(start), delimiter=delimiter, skipinitialspace=True), most))
+    return Head(records[:-1] if records[1:] and len(data) > HEAD_BYTES else records, reading, delimiter == SPACED)
+
+
+def _fit(head: Head) -> tuple[bool, int]:
+    """Whether the rows that split alike hold values; and how many they are, with one for a header."""
+    first = head.run[0] if len(head.run) else 0
+    above = head.widths[:first][head.filled[:first].any(axis=1)][-1:]
+    if head.width == 1 and not ((above > 1).any() and (head.widths[first:] > 1).any()):
+        return False, 0
+    return head.values[head.run].any(axis=1).sum() > 1, len(head.run) + (above == head.width).sum()
+
+
+def _respaced(data: bytes, cell: str, head: Head | None = None) -> bytes:
+    """With `SPACED` between cells, and a comment's mark, or a tag such as "Data:" before words, as "# "."""
+    lines = pl.Series([data.decode(errors="replace")]).str.split("\n").explode().str.strip_chars_end()
+    tagged = lines.str.replace(
+        r'^\s*(?:#+[^\w#]|#+\b|[%!;]+|//)\s*|^\s*[^\s"]+:((?:\s+[^\s\d:+.-][^\s:]*)+)$', "# ${1}"
+    )
+    cells = tagged.str.replace(r"^# \s+", "# ").str.extract_all(cell)
+    texts = cells.list.join(SPACED)
+    if head and len(short := cells.list.len().is_between(1, head.width - 1).arg_true()):
+        # In aligned columns, where a cell stands shows which of its neighbours are blank.
+        spans = np.array(
+            [[found.span() for found in re.finditer(cell, lines[int(row)])][: head.width] for row in head.run[:50]]
+        )
+        starts, ends = spans[:, :, 0].min(axis=0), spans[:, :, 1].max(axis=0)
+        placed = (
+            [_placed(line, cell, starts, ends, head) for line in lines[short]] if (starts[1:] > ends[:-1]).all() else []
+        )
+        texts = texts.scatter(short, pl.Series(placed, dtype=pl.String).fill_null(texts[short])) if placed else texts
+    return str(texts.str.join("\n").item()).encode()
+
+
+def _placed(line: str, cell: str, starts: Index, ends: Index, head: Head) -> str | None:
+    cells = [""] * head.width
+    for found in re.finditer(cell, line):
+        under = np.flatnonzero((starts < found.end()) & (found.start() < ends))
+        if len(under) != 1 or cells[under[0]] or (head.measured[under[0]] and is_value(found[0]) is False):
+            return None
+        cells[under[0]] = found[0]
+    return SPACED.join(cells) if any(map(is_value, cells)) else None
+
+
+def _divides(spaced: Head, other: Head, delimiter: str) -> bool:
+    """Whether spaces make a better table of the same lines. Labels, dates and prices have spaces too."""
+    run = spaced.run[spaced.run < len(other.rows)]
+    valued = spaced.values.any(axis=1).sum()
+    if spaced.width < 2 or 2 * valued < min(6, (other.filled.any(axis=1) & ~other.comment).sum()):
+        return False
+    labels = [spaced.rows[row][at] for row in run for at in np.flatnonzero(spaced.labels[row])]
+    if not spaced.measured.any() or spaced.values.sum() < other.values.sum():
+        return False
+    if (other.widths[run] == 1).all():  # "Shop 5" and "Shop 6" are labels.
+        return bool(other.labels[run].any()) and not (spaced.width == 2 and len(set(labels)) == 1)
+    pieces = len(labels) + "".join(labels).count(delimiter)
+    return (pieces, 1) < (other.labels[run].sum(), len(set(other.widths[run])))
+
+
+def split(data: bytes, reading: Reading) -> tuple[bytes, str, Head]:
+    """The text, with a delimiter in place of any spaces that divide it; that delimiter; and its first rows."""
+    given, start = reading.options.delimiter, data[:HEAD_BYTES]
+    marks = [mark for name, mark in _DELIMITERS.items() if name == given or (not given and mark.encode() in start)]
+    if declared := re.match(rb'"?sep=([,;|\t])"?(?=\r?\n)', data):
+        data, marks = data[declared.end() :], marks if given else [declared[1].decode()]
+    if not (given or declared) and re.fullmatch(
+        rb"(?=.*[^\s\d])[^,\n]*+(\n(-?[\d.]+(,\d+)?)?\r?)++[,-]?", start[:4096]
+    ):
+        marks = []  # One column of numbers, with decimal commas.
+    heads = {mark: _head(data, mark, reading) for mark in marks}
+    delimiter = max(
+        (mark for mark in marks if given or declared or _fit(heads[mark])[1]),
+        key=lambda mark: _fit(heads[mark]),
+        default=NONE,
+    )
+    head = heads.get(delimiter) or _head(data, NONE, reading)
+    is_open = not (given or declared) and (head.labels[head.run].any() or delimiter in (NONE, "\t"))
+    if given == "space" or (is_open and model_row(head, reading) is None):
+        sample = b"\n".join(start.split(b"\n", len(head.rows))[: len(head.rows)])
+        heads = {cell: _head(_respaced(sample, cell), SPACED, reading) for cell in (_WORDS, _PHRASES)}
+        if cells := [cell for cell, spaced in heads.items() if given or _divides(spaced, head, delimiter)]:
+            cell = max(cells, key=lambda cell: _fit(heads[cell]))
+            data, delimiter = _respaced(data, cell, heads[cell]), SPACED
+            head = _head(data, SPACED, reading)
+    # R's write.table starts each row with a name that the header has no cell for, in quotes unless tabs divide.
+    longer = (
+        set(head.widths[1:]) - {0} == {head.width} and head.widths[0] == head.width - 1 > 0 and head.filled[:, -1].any()
+    )
+    if longer and not head.comment[0] and (delimiter == "\t" or re.match(rb'".*\n"', data)):
+        data = b'""' + delimiter.encode() + data
+        head = _head(data, delimiter, reading)
+    return data, delimiter, head
