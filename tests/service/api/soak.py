@@ -15,11 +15,23 @@ from contextlib import suppress
 
 import psutil
 
-from tests.service.api.helpers import half_sent, level_body, ok, slow_body, status_of
+from tests.service.api.helpers import (
+    eventually,
+    half_sent,
+    level_body,
+    metric,
+    ok,
+    parquet,
+    slow_body,
+    status_of,
+    wavy_body,
+)
 from tests.service.running import Server
 
-SETTINGS = {"workers": 2, "fit_workers": 2, "model_cache": "1MiB", "log_level": "warning"}
+SETTINGS = {"workers": 2, "fit_workers": 2, "model_cache": "48MiB", "log_level": "warning"}
 KEPT = 6
+SWELLING = [f"swelling-{index}" for index in range(12)]
+"""Each file is small, but their intervals together need several times the cache."""
 
 
 class Soak:
@@ -28,6 +40,14 @@ class Soak:
         self.levels, self.deleted, self.answers, self.done = {}, set(), set(), Counter()
         self.counter, self.random, self.slow = itertools.count(1), random.Random(0), slow_body("never")
         self.killed_at = 0.0
+        self.intervals, self.large = {}, parquet(200_000, 4)
+        ok(
+            client.post("/v1/fits", json=wavy_body("heavy", 20_000, 4, {"kind": "local_polynomial", "bandwidth": 1})),
+            201,
+        )
+        for position, name in enumerate(SWELLING):
+            estimator = {"kind": "kernel_ridge", "kernel": "matern12", "bandwidth": 1 + position / 10, "ridge": 0.1}
+            ok(client.post("/v1/fits", json=wavy_body(name, 1_000, 4, estimator)), 201)
         while not self.levels:
             self.publish()
 
@@ -61,6 +81,18 @@ class Soak:
         tensor = {"name": "X", "shape": [1, 1], "datatype": "FP64", "data": [1]}
         found = ok(self.client.post("/v2/models/soak/versions/live/infer", json={"inputs": [tensor]}))
         self.answers.add((int(found["model_version"]), round(found["outputs"][0]["data"][0], 6)))
+
+    def interval(self):
+        """The same whether the model was dropped meanwhile or not."""
+        name = self.random.choice(SWELLING)
+        found = ok(self.client.post(f"/v1/models/{name}/predict", json={"X": [[0, 0, 0, 0]], "interval": {}}))
+        assert abs(self.intervals.setdefault(name, found["upper"][0]) - found["upper"][0]) < 1e-9
+
+    def abandon(self):
+        """Each would take many seconds."""
+        path = "/v1/models/heavy/predict" + self.random.choice(["", "?slopes=true", "?level=0.9"])
+        with half_sent(self.server, path, len(self.large), self.large):
+            time.sleep(self.random.uniform(0, 0.5))
 
     def cancel(self):
         where = self.client.post("/v1/fits?wait=0", json=self.slow).headers["location"]
@@ -108,6 +140,7 @@ class Soak:
         rare = min(seconds / 2.5, 30)
         waits = [(self.predict, pause), (self.predict, pause), (self.infer, pause), (self.publish, 3 * pause)]
         waits += [(self.dawdle, pause), (self.vanish, 5 * pause), (self.cancel, 0.8 * rare), (self.kill_a_worker, rare)]
+        waits += [(self.interval, 5 * pause), (self.abandon, 30 * pause)]
         with ThreadPoolExecutor(len(waits)) as threads:
             loops = [threads.submit(repeat, *entry) for entry in waits]
             try:
@@ -126,6 +159,8 @@ class Soak:
             found = ok(self.client.post(f"/v1/models/soak@{version}/predict", json={"X": [1]}))
             assert round(found["predictions"][0], 6) == self.levels[version]
         assert self.client.get("/v1/models/never").status_code == 404
+        eventually(lambda: not metric(self.client, "kernelwright_pool_requests"), seconds=10)
+        assert not metric(self.client, "kernelwright_model_rows_total", model="heavy")
         assert "traceback" not in self.server.log, self.server.log
         (early_memory, early_files), (late_memory, late_files) = (
             [min(series) for series in zip(*part, strict=True)] for part in (usage[2:5], usage[-3:])

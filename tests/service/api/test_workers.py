@@ -60,6 +60,7 @@ def test_a_short_soak(pair):
         soak = Soak(pair, client)
         soak.check(soak.run(seconds=12, pause=0.04))
     assert soak.done.keys() >= {"publish", "predict", "infer", "cancel", "kill_a_worker", "dawdle", "vanish"}
+    assert soak.done.keys() >= {"interval", "abandon"}
 
 
 def test_no_process_outlives_the_supervisor(pair):
