@@ -2,13 +2,15 @@
 
 import ctypes
 import gc
+import platform
 import sys
 from collections.abc import Iterable
 from types import FunctionType, ModuleType
 
 import numpy as np
 
-_malloc_trim = getattr(ctypes.CDLL(None), "malloc_trim", None)  # Only glibc has it, or needs it.
+_GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
+_M_ARENA_MAX = -8
 
 
 def _held_by(item: object) -> Iterable[object]:
@@ -30,7 +32,12 @@ def footprint(root: object) -> int:
     return sum(map(sys.getsizeof, seen.values()))
 
 
+def use_one_arena() -> None:
+    """glibc would give each thread an arena, of which each keeps up to 64 MB that is free and cannot be trimmed."""
+    if _GLIBC:
+        _GLIBC.mallopt(_M_ARENA_MAX, 1)
+
+
 def return_freed_memory() -> None:
-    """glibc keeps what is freed in an arena for each thread, where it still counts against the process."""
-    if _malloc_trim:
-        _malloc_trim(0)
+    if _GLIBC:
+        _GLIBC.malloc_trim(0)

@@ -28,7 +28,9 @@ def _stop_with(parent: multiprocessing.process.BaseProcess) -> None:
 def _app(settings: Settings, epoch: c_int64) -> ASGIApp:
     """Called in each process that serves."""
     from kernelwright.service.app import create_app
+    from kernelwright.service.footprint import use_one_arena
 
+    use_one_arena()
     start_logging(settings)
     # After each system call, the event loop waits this long for a thread that is decoding a large request.
     sys.setswitchinterval(0.0005)

@@ -13,7 +13,7 @@ from typing import Any, NoReturn
 
 from kernelwright.core.model import Model
 from kernelwright.service.errors import Damaged, NotFound, Unavailable
-from kernelwright.service.footprint import footprint
+from kernelwright.service.footprint import footprint, return_freed_memory
 from kernelwright.service.metrics import MODEL_CACHE_BYTES, MODEL_LOADS
 from kernelwright.service.names import Ref
 from kernelwright.service.store.model_files import get_model
@@ -116,7 +116,10 @@ class Serving:
                 async with asyncio.timeout(_MEASURE_EVERY):
                     await self._measure_soon.wait()
             self._measure_soon.clear()
-            await asyncio.sleep(_REST * await self._measure())
+            count, seconds = len(self._loaded), await self._measure()
+            if len(self._loaded) < count:
+                await asyncio.to_thread(return_freed_memory)
+            await asyncio.sleep(_REST * seconds)
 
     async def _measure(self) -> float:
         """Gives the processor time that it took."""

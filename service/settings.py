@@ -13,6 +13,8 @@ from kernelwright.core.errors import BudgetError
 from kernelwright.service import machine
 
 MIB, GIB = 2**20, 2**30
+_CELL_BYTES = 64
+"""Of memory for each cell. Reading a file takes up to five times its table's 8, before its request can be refused."""
 
 
 def _split(value: object) -> object:
@@ -118,7 +120,7 @@ class Settings(BaseSettings):
     """The rows of a table."""
     max_columns: PositiveInt = 2_000
     """The columns of a table."""
-    max_cells: PositiveInt = 50_000_000
+    max_cells: PositiveInt = Field(default_factory=lambda known: min(50_000_000, known["memory"] // _CELL_BYTES))
     """The rows of a table times its columns."""
     max_features: PositiveInt = 500
     """The features of a model."""

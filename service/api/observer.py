@@ -5,6 +5,7 @@ from asyncio import CancelledError
 from dataclasses import dataclass
 from random import getrandbits
 from time import perf_counter
+from traceback import clear_frames
 
 from opentelemetry import trace
 from starlette.requests import Request
@@ -69,6 +70,7 @@ class Observer:
                 raise
             cause = error if isinstance(error, Exception) else Unavailable("The server is stopping. Try again.")
             response = await answer_error(Request(scope), cause)
+            clear_frames(error.__traceback__)  # Or a cycle would keep the request's tables until the next collection.
             await response(scope, receive, labelled_send)
         finally:
             self._record(scope, status or 500, perf_counter() - started, ids)

@@ -44,6 +44,12 @@ def _flat_numbers(text: memoryview) -> Array:
     return np.concatenate(blocks)
 
 
+def _without(text: memoryview, dropped: bytes) -> bytes:
+    """A block at a time, so that other threads can run."""
+    blocks = (bytes(text[start : start + _BLOCK_BYTES]) for start in range(0, len(text), _BLOCK_BYTES))
+    return b"".join(block.translate(None, dropped) for block in blocks)
+
+
 def read_numbers(values: Raw | bytes) -> Array | None:
     """A list of numbers and nulls, or a list of such lists that are all as long. None if the JSON is anything else."""
     text = memoryview(values)
@@ -52,12 +58,11 @@ def read_numbers(values: Raw | bytes) -> Array | None:
             return np.array(_SHAPED_NUMBERS.decode(values), dtype=np.float64)
         if not _NESTED.match(text):
             return _flat_numbers(text[1:-1])
-        whole = bytes(text)
-        marks = whole.translate(None, _NOT_MARKS)
+        marks = _without(text, _NOT_MARKS)
         row = marks[1 : marks.index(b"]") + 1]
         rows = len(marks) // (len(row) + 1)
         if row.count(b"[") == 1 and marks == b"[%b%b]" % ((row + b",") * (rows - 1), row):
-            return _flat_numbers(memoryview(whole.translate(None, b"[]"))).reshape(rows, len(row) - 1)
+            return _flat_numbers(memoryview(_without(text, b"[]"))).reshape(rows, len(row) - 1)
     return None
 
 

@@ -98,9 +98,15 @@ def test_five_million_rows_with_slopes_stay_within_the_memory(server, client):
         assert sum(part.count(b",") for part in reply.iter_bytes()) == pytest.approx(10_000_000, abs=10)
 
 
-def test_what_cannot_fit_in_the_memory_is_refused(client):
-    reply = client.post("/v1/models/ridge/predict?slopes=true", content=parquet(3_500_000, 4))
-    assert "KERNELWRIGHT_MEMORY" in refusal(reply)
+def resident(server):
+    return psutil.Process(server.process.pid).memory_info().rss
+
+
+def test_what_cannot_fit_in_the_memory_is_refused_and_let_go(server, client):
+    before = resident(server)
+    for rows, setting in (3_500_000, "KERNELWRIGHT_MEMORY"), (5_000_000, "KERNELWRIGHT_MAX_CELLS"):
+        assert setting in refusal(client.post("/v1/models/ridge/predict?slopes=true", content=parquet(rows, 4)))
+    eventually(lambda: resident(server) < before + 20 * MIB, seconds=10)
 
 
 def test_chunks_and_pieces_join_row_for_row(client):
@@ -134,13 +140,10 @@ def test_a_client_that_does_not_read_is_dropped(server, client):
 
 
 def test_intervals_on_many_models_stay_within_the_cache(server, client):
-    def resident():
-        return psutil.Process(server.process.pid).memory_info().rss
-
     names, sizes = [f"many-{index}" for index in range(6)], []
     for name in names:
         ok(client.post("/v1/fits", json=wavy_body(name, *MODELS["ridge"])), 201)
         assert predict(client, name, X=[[0, 0, 0, 0]], interval={})["lower"]
         eventually(lambda: CACHE / 3 < metric(client, "kernelwright_model_cache_bytes") <= CACHE)
-        sizes.append(resident())
-    eventually(lambda: resident() < sizes[0] + CACHE, seconds=10)
+        sizes.append(resident(server))
+    eventually(lambda: resident(server) < sizes[0] + CACHE, seconds=10)
