@@ -113,7 +113,7 @@ class Settings(BaseSettings):
     max_body: ByteSize = Field(ByteSize(512 * MIB), gt=0)
     """The size of a request's body."""
     body_timeout: PositiveFloat = 60.0
-    """The seconds that a client may pause in the middle of a body."""
+    """The seconds that a client may pause in the middle of a body, or of reading a large reply."""
     max_nesting: int = Field(32, ge=1, le=100)
     """The depth of a JSON body."""
     max_rows: PositiveInt = 5_000_000
