@@ -17,7 +17,8 @@ _INTERVAL_PASSES, _SLOPE_PASSES = 4.0, 1.5
 """What each usually adds to `Model.seconds`."""
 _MOST_PASSES = 100
 """An interval from a kernel ridge model of full rank has cost 30."""
-_PILOT_ROWS = 128
+_PILOT_ROWS, _LEAST_STRIDE = 128, 32
+"""Enough rows to time, and too small a share of the batch to delay it much."""
 _FEW_VALUES = 10_000
 """The answers for these cannot matter to the memory."""
 _WORKING_BYTES = 256
@@ -51,29 +52,25 @@ class Batch:
         return self.model.predict_matrix(self.x[rows], self.interval, self.slopes)
 
     def _pilot_seconds(self) -> float:
-        """Processor time, which other load hardly changes, for rows from all over the batch."""
-        pilot = replace(self, x=self.x[:: max(1, len(self.x) // _PILOT_ROWS)])
+        """For the whole batch, from a few of its rows. Processor time, which other load hardly changes."""
+        pilot = replace(self, x=self.x[:: max(_LEAST_STRIDE, len(self.x) // _PILOT_ROWS)])
         with using(replace(current(), threads=1)):
             started = time.thread_time()
             pilot._predicted(slice(None))
             return (time.thread_time() - started) * len(self.x) / len(pilot.x)
 
-    def admit(self) -> float:
-        """Refuse what would pass the time limit or the memory. Gives the seconds that one thread would need."""
-        rows, plain = len(self.x), self.model.seconds(len(self.x))
-        check_time(self.pool, rows, plain)
-        in_doubt = (self.interval or self.slopes) and plain * _MOST_PASSES > self.pool.cores * current().time_limit
-        if in_doubt or self.x.size > _FEW_VALUES:
-            # The first row also builds what intervals need, which must not count as a cost of each row.
+    def admit(self) -> None:
+        """Refuse what would pass the time limit or the memory."""
+        rows, allowed = len(self.x), self.pool.cores * current().time_limit
+        check_time(self.pool, rows, plain := self.model.seconds(rows))
+        if self.x.size > _FEW_VALUES:
             answers = 8 * rows * (values_in(self._predicted(slice(1))) + 1)  # One more for the flags.
             self.pool.rows.hold(self.x.nbytes + answers)
-        if not in_doubt:
-            return rough_seconds(self.model, rows, self.interval, self.slopes)
-        # What intervals and slopes add differs tenfold between models, so it is measured. A call's fixed costs weigh
-        # too much in a pilot, and cancel in its ratio to a plain one.
-        asked, bare = self._pilot_seconds(), replace(self, interval=None, slopes=False)._pilot_seconds()
-        check_time(self.pool, rows, seconds := min(asked, plain * asked / max(bare, 1e-9)))
-        return seconds
+        # What intervals and slopes add differs tenfold between models, so it is measured.
+        if (self.interval or self.slopes) and plain * _MOST_PASSES > allowed and self._pilot_seconds() > allowed:
+            # That pilot may have paid for what the model builds once. A call's fixed costs cancel in the ratio.
+            asked, bare = self._pilot_seconds(), replace(self, interval=None, slopes=False)._pilot_seconds()
+            check_time(self.pool, rows, min(asked, plain * asked / max(bare, 1e-9)))
 
     def _chunks(self, height: int) -> Iterator[tuple[int, Prediction]]:
         for start in range(0, len(self.x), height):

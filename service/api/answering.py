@@ -94,9 +94,11 @@ def at_once(request: Request, model: Model, question: Question) -> Prediction | 
     return _counted(request, question.lines, model.predict_matrix(question.encoded(model), None, question.slopes))
 
 
-def _lane(loaded: Loaded, interval: Interval | None, seconds: float) -> Lane:
-    first = interval is not None and not loaded.gave_interval
+def _lane(loaded: Loaded, question: Question) -> Lane:
+    """However long a model's first interval takes, it does not wait behind large work."""
+    first = question.interval is not None and not loaded.gave_interval
     preparing = Lane.for_seconds(loaded.model.interval_seconds() if first else 0)
+    seconds = rough_seconds(loaded.model, question.rows, question.interval, question.slopes)
     return max(Lane.for_seconds(seconds), min(preparing, Lane.MEDIUM))
 
 
@@ -106,16 +108,16 @@ def prediction(request: Request, loaded: Loaded, question: Question, write: Writ
     if not isinstance(question.table, np.ndarray):
         pool.rows.hold(8 * question.rows * (len(question.table) + len(model.features) + 1))
     batch = Batch(pool, model, question.encoded(model), question.interval, question.slopes)
+    batch.admit()
 
     def work() -> Response:
         found = batch.predict()
         loaded.gave_interval |= batch.interval is not None
         return write(_counted(request, lines, found))
 
-    return Step(_lane(loaded, batch.interval, batch.admit()), work)
+    return Step(_lane(loaded, question), work)
 
 
 def first_lane(loaded: Loaded, question: Question) -> Lane:
     """For a question that has been read on the event loop. A refusal must not wait behind large work."""
-    seconds = rough_seconds(loaded.model, question.rows, question.interval, question.slopes)
-    return min(_lane(loaded, question.interval, seconds), Lane.MEDIUM)
+    return min(_lane(loaded, question), Lane.MEDIUM)

@@ -8,6 +8,7 @@ from fastapi import APIRouter, Path, Query, Request, Response
 
 from kernelwright.core.errors import InputError
 from kernelwright.core.report import CvReport
+from kernelwright.service.access import Right
 from kernelwright.service.api import examples
 from kernelwright.service.api.bodies import AliasRequest, NotesRequest
 from kernelwright.service.api.documentation import NamePath, RefPath, documented_body
@@ -162,9 +163,12 @@ async def delete_alias(name: NamePath, alias: AliasPath, request: Request, servi
 
 
 @router.get("/{name}/aliases/{alias}/history", response_model=AliasMovePage, responses=problem_responses(404))
-def list_alias_moves(name: NamePath, alias: AliasPath, query: Paged, service: Parts) -> Response:
+def list_alias_moves(name: NamePath, alias: AliasPath, query: Paged, request: Request, service: Parts) -> Response:
     """Where an alias has pointed, newest first."""
     found = service.store.models.moves(model_name(name), alias_name(alias), query.number, query.limit + 1)
     moves, cursor = query.cut(found, lambda move: move.step)
-    items = [{"version": move.number, "moved_at": move.moved_at, "key": move.moved_by} for move in moves]
+    named = (key := key_of(request.scope)) is None or key.right is Right.WRITE  # A fingerprint helps to guess a key.
+    items = [
+        {"version": move.number, "moved_at": move.moved_at, "key": move.moved_by if named else None} for move in moves
+    ]
     return reply(AliasMovePage.model_validate({"items": items, "next_cursor": cursor}))

@@ -113,7 +113,7 @@ class AliasMove:
     moved_at: datetime | None = None
     """Absent for a move that an earlier release made."""
     key: str | None = None
-    """The fingerprint of the key that moved it."""
+    """The fingerprint of the key that moved it. Only a full key sees it."""
 
 
 @dataclass(frozen=True, kw_only=True, config=DOCUMENTED)

@@ -89,7 +89,9 @@ class _Streamed(StreamingResponse):
                     async with asyncio.timeout(patience):
                         await send({"type": "http.response.body", "body": part, "more_body": bool(part)})
                 except TimeoutError:
-                    log.warning("A client read none of its reply for %g s (%s).", patience, variable("body_timeout"))
+                    log.warning(
+                        "A client read too little of its reply in %g s (%s).", patience, variable("body_timeout")
+                    )
                     return
                 if not part:
                     return

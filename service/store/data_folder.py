@@ -6,6 +6,7 @@ replaces the header, but leaves that file.
 """
 
 import fcntl
+import os
 import secrets
 import sqlite3
 from collections.abc import Iterator
@@ -24,7 +25,8 @@ _STAMP = f"{CATALOGUE}-stamp-"
 def in_use(folder: Path, *, alone: bool = False) -> Iterator[None]:
     """Any number of processes may use a data folder, or one may restore into it."""
     make_folder(folder)
-    with (folder / "in-use").open("a") as file:
+    # For reading, so that it does not matter which user made it.
+    with os.fdopen(os.open(folder / "in-use", os.O_RDONLY | os.O_CREAT, 0o644)) as file:
         try:
             fcntl.flock(file, (fcntl.LOCK_EX if alone else fcntl.LOCK_SH) | fcntl.LOCK_NB)
         except BlockingIOError:
@@ -44,7 +46,7 @@ def _header_stamp(file: Path) -> str:
         return str(connection.execute("PRAGMA user_version").fetchone()[0])
 
 
-def _check(database: Sqlite) -> None:
+def _check_belonging(database: Sqlite) -> None:
     file, folder = database.file, database.file.parent
     if not size_of(file):
         if _stamps(folder) or any(any(folder.glob(f"{kind}/*.joblib")) for kind in ("models", "datasets")):
@@ -59,8 +61,6 @@ def _check(database: Sqlite) -> None:
             f"{file} was copied over another catalogue, whose write-ahead log is still beside it and would corrupt "
             f"it. Nothing has been changed. {RESTORE}"
         )
-    if cause := database.fault():
-        raise CannotStart(f"{file} is damaged: {cause}. {RESTORE}")
     for path in foreign:  # Before this catalogue gets a log of its own.
         path.unlink()
 
@@ -83,11 +83,13 @@ def prepare(database: Sqlite) -> None:
     with database.locked():
         unlogged = not size_of(database.log_file)
         try:
-            _check(database)
+            _check_belonging(database)
         except sqlite3.DatabaseError as error:
             raise CannotStart(f"{database.file} is damaged: {error}. {RESTORE}") from error
         with database.read() as connection:  # The log's index needs room too, and lasts while this stays in the pool.
             connection.exec_driver_sql("PRAGMA schema_version")
+    if size_of(database.file) and (cause := database.fault()):  # Not under the lock, which would hold up writers.
+        raise CannotStart(f"{database.file} is damaged: {cause}. {RESTORE}")
     database.migrate()
     with database.locked():
         if unlogged or not _stamps(database.file.parent):

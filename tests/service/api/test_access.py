@@ -173,10 +173,12 @@ def test_the_log_names_the_key_of_each_write_and_of_each_refused_one(locked, wri
         assert (line["status"], line["key"]) == (status, sha256(key.encode()).hexdigest()[:8])
 
 
-def test_an_alias_s_history_names_the_key(writer):
+def test_an_alias_s_history_names_the_key_to_full_keys(locked, writer):
     ok(writer.put("/v1/models/kept/aliases/live", json={"version": 1}))
     [move] = ok(writer.get("/v1/models/kept/aliases/live/history"))["items"]
-    assert move["key"] == sha256(WRITE.encode()).hexdigest()[:8]
+    assert move.pop("key") == sha256(WRITE.encode()).hexdigest()[:8]
+    with locked.client(READ) as reader:
+        assert ok(reader.get("/v1/models/kept/aliases/live/history"))["items"] == [move]
 
 
 def test_the_log_has_ids_and_no_keys_or_data(locked, writer):

@@ -137,13 +137,14 @@ def test_everything_works_on_sqlite_3_34(tmp_path):
     assert not re.search('"level":"(warning|error)"', server.log)
 
 
-def test_a_runner_that_keeps_failing_is_reported_until_it_works(tmp_path):
+@pytest.mark.parametrize("jammed", ["UPDATE ON fits", "INSERT ON results"], ids=["claiming", "publishing"])
+def test_a_runner_that_keeps_failing_is_reported_until_it_works(tmp_path, jammed):
     with (
-        Server(tmp_path, fit_workers=1) as server,
+        Server(tmp_path, fit_workers=1, fit_lease=1, fit_attempts=99) as server,
         server.client() as client,
         closing(sqlite3.connect(tmp_path / CATALOGUE)) as catalogue,
     ):
-        catalogue.execute("CREATE TRIGGER jam BEFORE UPDATE ON fits BEGIN SELECT RAISE(ABORT, 'jammed'); END")
+        catalogue.execute(f"CREATE TRIGGER jam BEFORE {jammed} BEGIN SELECT RAISE(ABORT, 'jammed'); END")
         where = client.post("/v1/fits?wait=0", json=fit_body()).headers["location"]
         assert eventually(lambda: causes(client)) == ["runner_failing"]
         catalogue.execute("DROP TRIGGER jam")

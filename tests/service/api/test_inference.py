@@ -144,3 +144,12 @@ def test_a_raw_binary_request_is_the_one_input_and_gets_binary_outputs(inference
     assert found.as_numpy("extrapolated").tolist() == [False, False, True]
     assert "16 bytes each" in ok(raw("plane", bytes(24)), 400)["error"]
     assert "all numbers" in ok(raw("mixed", bytes(32)), 400)["error"]
+
+
+@pytest.mark.parametrize("binary", [(True, True), (False, False), (False, True)])
+def test_a_reply_in_pieces_is_whole(inference, binary):
+    rows = np.tile(QUERIES, (50_000, 1))
+    outputs = [triton.InferRequestedOutput(*wish) for wish in zip(["predictions", "extrapolated"], binary, strict=True)]
+    found, few = (inference.infer("plane", [tensor("X", x)], outputs=outputs) for x in (rows, QUERIES))
+    for name in "predictions", "extrapolated":
+        np.testing.assert_allclose(found.as_numpy(name), np.tile(few.as_numpy(name), 50_000), atol=1e-5)

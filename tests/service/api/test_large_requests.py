@@ -132,7 +132,7 @@ def test_chunks_and_pieces_join_row_for_row(client):
 
 def test_a_client_that_does_not_read_is_dropped(server, client):
     with sending(server, "/v1/models/line/predict", parquet(1_500_000, 1)) as connection:
-        eventually(lambda: "read none of its reply" in server.log)
+        eventually(lambda: "read too little of its reply" in server.log)
         with HTTPResponse(connection) as reply:
             reply.begin()
             with pytest.raises(IncompleteRead):

@@ -1,7 +1,8 @@
 """A server of two processes."""
 
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 
+import httpx2
 import psutil
 import pytest
 
@@ -61,6 +62,22 @@ def test_a_short_soak(pair):
         soak.check(soak.run(seconds=12, pause=0.04))
     assert soak.done.keys() >= {"publish", "predict", "infer", "cancel", "kill_a_worker", "dawdle", "vanish"}
     assert soak.done.keys() >= {"interval", "abandon"}
+
+
+def test_the_gauges_of_a_dead_process_are_forgotten(pair):
+    with pair.client() as client:
+        ok(client.post("/v1/fits", json=level_body("held", 1)), 201)
+        predict(client, "held", X=[1])
+
+    def held():
+        with suppress(httpx2.TransportError), pair.client() as client:
+            return metric(client, "kernelwright_model_cache_bytes")
+
+    assert held() > 0
+    for process in psutil.Process(pair.process.pid).children():
+        if any(connection.status == psutil.CONN_LISTEN for connection in process.net_connections()):
+            process.kill()
+    eventually(lambda: held() == 0)
 
 
 def test_no_process_outlives_the_supervisor(pair):
