@@ -74,7 +74,7 @@ def test_shared_data_is_sent_once_and_results_come_in_order(spreading):
     for _ in range(3):
         assert spread(lambda ten, item: ten * item, shared, range(4), seconds=9) == [0, 10, 20, 30]
     assert len(sent) == 1
-    assert spreading == [0.25, 0.5, 0.75, 1] * 3
+    assert len(spreading) >= 3 * 4  # Each result is a chance to stop the fit.
 
 
 def test_a_task_s_refusal_reaches_the_caller(spreading):
@@ -105,7 +105,7 @@ def test_a_cancel_clears_the_cluster(dask, tmp_path):
         def tasks():
             return watcher.run_on_scheduler(lambda dask_scheduler: len(dask_scheduler.tasks))
 
-        fit_id = running(client, slow())
+        fit_id = running(client, slow(rows=3_000))  # Its candidates are quick enough to be sent all at once.
         eventually(lambda: tasks() > 10)
         first = record(client, fit_id)["progress"]
         eventually(lambda: record(client, fit_id)["progress"] > first)

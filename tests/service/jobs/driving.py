@@ -16,9 +16,9 @@ def quick(model, level, rows=3):
     return {"model": model, "X": list(range(rows)), "y": [level] * rows, "estimator": SMOOTHER}
 
 
-def slow(model=None):
+def slow(model=None, rows=6_000):
     """Takes far longer than any test waits."""
-    x = np.random.default_rng(0).normal(size=(6_000, 6)).round(3)
+    x = np.random.default_rng(0).normal(size=(rows, 6)).round(3)
     estimator = SMOOTHER | {"bandwidth": {"min": 0.3, "max": 3, "count": 1_000}}
     return {"model": model, "X": x.tolist(), "y": x.sum(axis=1).tolist(), "estimator": estimator}
 
