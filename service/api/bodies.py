@@ -26,12 +26,19 @@ _CELLS = {"type": "array", "items": _CELL, "minItems": 1}
 _ROW = {"type": "object", "additionalProperties": _CELL}
 _COLUMNS = {"type": "object", "additionalProperties": _CELLS, "minProperties": 1, "description": "Columns."}
 _ROWS = {"type": "array", "items": _ROW, "minItems": 1, "description": "Rows."}
+_INDEXED = {"type": "object", "additionalProperties": _ROW, "minProperties": 1, "description": "pandas' default."}
+_SPLIT = {
+    "type": "object",
+    "properties": {"columns": _CELLS, "index": {"type": "array"}, "data": {"type": "array", "items": _CELLS}},
+    "required": ["columns", "data"],
+    "description": "pandas' `split`.",
+}
 _DATASET = {"type": "string", "description": "A dataset's id."}
 _MATRIX = {"type": "array", "items": {"anyOf": [_CELLS, *_CELL["anyOf"]]}, "minItems": 1}
 
 # `requests.parse_json` keeps these as text, and hands them over through the validation's context.
 _Bulk = Annotated[Raw, PlainValidator(_text_of_table)]
-TableText = Annotated[_Bulk, WithJsonSchema({"anyOf": [_COLUMNS, _ROWS, _DATASET]})]
+TableText = Annotated[_Bulk, WithJsonSchema({"anyOf": [_COLUMNS, _ROWS, _INDEXED, _SPLIT, _DATASET]})]
 MatrixText = Annotated[_Bulk, WithJsonSchema(_MATRIX)]
 ColumnText = Annotated[_Bulk, WithJsonSchema(_CELLS)]
 ModelName = Annotated[str, AfterValidator(model_name), WithJsonSchema({"type": "string", "pattern": f"^{NAME}$"})]
@@ -135,7 +142,7 @@ class FitRequest(NotesRequest, ScoreRequest, FitSpec):
 class DatasetRequest:
     """A table to keep."""
 
-    data: Annotated[_Bulk, WithJsonSchema({"anyOf": [_COLUMNS, _ROWS]})]
+    data: Annotated[_Bulk, WithJsonSchema({"anyOf": [_COLUMNS, _ROWS, _INDEXED, _SPLIT]})]
     """An object of columns, or a list of rows."""
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import io
+import re
 from collections.abc import AsyncGenerator, Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
@@ -32,6 +33,8 @@ Schema = TypeVar("Schema")
 Options = TypeVar("Options", bound=BaseModel)
 
 _BULK = frozenset({"data", "test", "X", "y"})
+_INDEXED = re.compile(rb'\{\s*"-?\d')
+"""A column whose cells are keyed by row number or by date."""
 _COMPRESSIONS = frozenset({"gzip", "deflate", "br", "zstd"})
 _MOST_BESIDE_TABLES = 4 * MIB
 _MOST_VALUES_BESIDE_TABLES = 200_000
@@ -190,9 +193,18 @@ def _set_tables_aside(fields: dict[str, Raw], tables: list[Raw]) -> dict[str, ob
     return document
 
 
+def _table_as_data(fields: dict[str, Raw]) -> dict[str, Raw]:
+    """MLflow has names of its own for `data`, and a table that pandas wrote may be the whole body."""
+    if fields.keys() - {"index"} == {"columns", "data"} or (fields and all(map(_INDEXED.match, fields.values()))):
+        return {"data": Raw(msgspec.json.encode(fields))}
+    if len(given := fields.keys() & {"data", "dataframe_split", "dataframe_records"}) > 1:
+        raise InputError(f"{' and '.join(sorted(given))} each hold the table: give one of them.")
+    return {"data" if name in given else name: text for name, text in fields.items()}
+
+
 def parse_json(body: bytes, schema: type[Schema], settings: Settings) -> Schema:
     """The schema's tables are left as text, for `tables.json_tables`."""
-    fields = split_fields(body, settings)
+    fields = _table_as_data(split_fields(body, settings))
     tables: list[Raw] = []
     rest = msgspec.json.encode(_set_tables_aside(fields, tables))
     if len(rest) > _MOST_BESIDE_TABLES or rest.count(b",") > _MOST_VALUES_BESIDE_TABLES:

@@ -53,7 +53,7 @@ def model_table(service: Service, model: Model, data: Raw | None, matrix: Raw | 
     texts = matrix_texts(matrix, [feature.name for feature in model.features], service.settings)
     if target is None:
         return JsonTable(texts, "X", service.settings, labels)
-    return JsonTable(texts | {model.target.name: target}, "X and y", service.settings, labels)
+    return JsonTable({**texts, model.target.name: target}, "X and y", service.settings, labels)
 
 
 def rows_of(table: Table) -> int:

@@ -18,7 +18,7 @@ from kernelwright.core.errors import InputError, quoted
 _NUMBERS = msgspec.json.Decoder(list[float | None])
 _SHAPED_NUMBERS = msgspec.json.Decoder(list[float | list[float | None] | None])
 _SHORT_BYTES, _BLOCK_BYTES = 2**12, 2**17
-_COMMA, _NESTED = re.compile(b","), re.compile(rb"\[\s*\[")
+_COMMA, NESTED = re.compile(b","), re.compile(rb"\[\s*\[")
 _NOT_MARKS = bytes(set(range(256)) - set(b"[],"))
 _TEXTS = msgspec.json.Decoder(list[str | None])
 _CELLS = msgspec.json.Decoder(list[float | str | bool | None])
@@ -56,7 +56,7 @@ def read_numbers(values: Raw | bytes) -> Array | None:
     with suppress(ValueError):
         if len(text) <= _SHORT_BYTES:
             return np.array(_SHAPED_NUMBERS.decode(values), dtype=np.float64)
-        if not _NESTED.match(text):
+        if not NESTED.match(text):
             return _flat_numbers(text[1:-1])
         marks = _without(text, _NOT_MARKS)
         row = marks[1 : marks.index(b"]") + 1]

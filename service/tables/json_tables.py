@@ -4,6 +4,7 @@ Rows are turned into columns while they are still text, a block at a time, so a 
 """
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from itertools import chain
 
 import msgspec
@@ -14,7 +15,7 @@ from kernelwright.core.arrays import Array
 from kernelwright.core.data.table import Column
 from kernelwright.core.errors import InputError, listed, quoted
 from kernelwright.service.settings import Settings
-from kernelwright.service.tables.json_columns import read_column, read_numbers
+from kernelwright.service.tables.json_columns import NESTED, read_column, read_numbers
 from kernelwright.service.tables.json_text import FIELDS
 
 _ENTRIES = msgspec.json.Decoder(list[Raw])
@@ -82,17 +83,43 @@ def _joined(blocks: list[bytes]) -> bytes:
     return b"[%b]" % b",".join(blocks)
 
 
+def _row(text: Raw, settings: Settings) -> dict[str, Raw]:
+    if len(row := FIELDS.decode(text)) > settings.max_columns:
+        settings.check_table(1, len(row))
+    return row
+
+
+def _split_names(columns: Raw, role: str) -> list[str]:
+    with suppress(msgspec.ValidationError):
+        names = list(map(str, msgspec.json.decode(columns, type=list[str | int])))
+        if names and len(set(names)) == len(names):
+            return names
+    raise InputError(f"{role}: `columns` must be a list of names, each one different.")
+
+
+def _by_index(columns: dict[str, Raw], settings: Settings) -> Texts:
+    """As pandas writes by default, each column an object of cells. Rows are matched by key, in the order first met."""
+    index: dict[str, Raw] = {}
+    for cells in columns.values():
+        index |= dict.fromkeys(FIELDS.decode(cells), _NULL)
+        settings.check_table(len(index), len(columns))
+    return {name: b"[%b]" % b",".join((index | FIELDS.decode(cells)).values()) for name, cells in columns.items()}
+
+
 def table_texts(table: Raw, role: str, settings: Settings) -> Texts:
-    """From an object of columns or a list of rows. A row that lacks a column has a missing value there."""
+    """From columns, rows or pandas' split. A row that lacks a column has a missing value there."""
     if opening(table) == "{":
-        return FIELDS.decode(table)
+        settings.check_limit("max_columns", len(fields := FIELDS.decode(table)), "The table has {} columns")
+        if fields.keys() - {"index"} == {"columns", "data"} and NESTED.match(fields["data"]):
+            return matrix_texts(fields["data"], _split_names(fields["columns"], role), settings, role)
+        return _by_index(fields, settings) if all(opening(text) == "{" for text in fields.values()) else fields
     if opening(table) != "[":
         raise InputError(f"{role} must be an object of columns, a list of rows or a dataset's id.")
     rows = _ENTRIES.decode(table)
     columns: dict[str, list[bytes]] = {}
     for start in range(0, len(rows), _BLOCK):
         try:
-            block = list(map(FIELDS.decode, rows[start : start + _BLOCK]))
+            block = [_row(text, settings) for text in rows[start : start + _BLOCK]]
         except msgspec.ValidationError:
             row = next(row for row in range(start, len(rows)) if opening(rows[row]) != "{")
             advice = 'must be an object, such as {"x": 1}. Rows without names go in `X`'
@@ -109,7 +136,7 @@ def _numbered(count: int) -> list[str]:
     return [f"x{position}" for position in range(count)]
 
 
-def matrix_texts(matrix: Raw, names: Sequence[str] | None, settings: Settings) -> dict[str, Raw | bytes | Array]:
+def matrix_texts(matrix: Raw, names: Sequence[str] | None, settings: Settings, role: str = "X") -> Texts:
     """From `X`: rows in the order of `names`, or a flat list for one feature. Without names they are x0, x1, ..."""
     numbers = read_numbers(matrix) if opening(matrix) == "[" else None
     if numbers is not None and numbers.size:
@@ -139,6 +166,6 @@ def matrix_texts(matrix: Raw, names: Sequence[str] | None, settings: Settings) -
         except ValueError:
             fitting = (opening(row) == "[" and len(_ENTRIES.decode(row)) == len(names) for row in rows)
             raise InputError(
-                f"X: row {next(i for i, fits in enumerate(fitting) if not fits)} must be {expected}."
+                f"{role}: row {next(i for i, fits in enumerate(fitting) if not fits)} must be {expected}."
             ) from None
     return {name: _joined(columns.pop(0)) for name in names}

@@ -23,12 +23,11 @@ def document(generator, depth=0):
 
 
 def extent(value):
-    """The depth, the longest list and the widest object."""
+    """The depth, and the most entries of a list or an object."""
     if not isinstance(value, list | dict):
-        return np.zeros(3, dtype=int)
+        return np.zeros(2, dtype=int)
     inner = np.max([extent(part) for part in [0, *(value.values() if isinstance(value, dict) else value)]], axis=0)
-    own = [inner[0] + 1, 0, len(value)] if isinstance(value, dict) else [inner[0] + 1, len(value), 0]
-    return np.maximum(inner, own)
+    return np.maximum(inner, [inner[0] + 1, len(value)])
 
 
 @pytest.mark.parametrize("block", [2, 7, 1_000])
@@ -38,7 +37,7 @@ def test_the_skeleton_measures_what_a_parser_would(monkeypatch, block):
     for _ in range(40):
         value = document(generator)
         body = json.dumps(value).encode()
-        for limit, size in zip(["max_nesting", "max_rows", "max_columns"], extent(value).tolist(), strict=True):
+        for limit, size in zip(["max_nesting", "max_rows"], extent(value).tolist(), strict=True):
             if size > 1 and (limit != "max_rows" or body.count(b"[") + body.count(b"{") < 4 * size):
                 json_shape.check_shape(body, roomy.model_copy(update={limit: size}), False, False)
                 with pytest.raises(BudgetError, match=limit.upper()):
