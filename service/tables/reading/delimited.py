@@ -218,7 +218,7 @@ def read_delimited(body: bytes, reading: Reading) -> FileTable:
     widths = None if frame is None else _widths(data, delimiter, skipped, frame)
     if frame is None:
         frame, widths, long = _read_irregular(data, delimiter, layout)
-    if layout.measured[-1] and (last := frame[:, -1]).dtype == pl.String and b" #" in data:
+    if layout.measured[-1] and (last := frame[:, -1]).dtype == pl.String and b"#" in data:
         frame = frame.with_columns(bare := last.str.replace(r"(\S) +#.*", "${1}"))
         if count := (bare != last).sum():
             reading.note("remarks", f"Words after a # were left out of {count:,} rows.")

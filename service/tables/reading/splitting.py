@@ -23,6 +23,10 @@ _DELIMITERS = {"tab": "\t", "semicolon": ";", "pipe": "|", "comma": ","}
 """In order of preference where two split the rows equally well: a comma may also be a decimal mark."""
 _WORDS, _PHRASES = (rf'(?:^# )?(?:"(?:[^"]|"")*"|[^ \t"][^ \t]*{more})' for more in ("", r"(?: [^ \t]+)*"))
 """A cell ends at any space, or only at a tab or several spaces."""
+_COMMENT = r'^\s*(?:(?:#+|[%!;]+|//)(?:\s+|$)|[#%]+\b)|^\s*[^\s"]+:\s+((?:[^\s\d:+.-][^\s:]*(?:\s+|$))+)$'
+"""A comment's mark, or a tag such as "Data:" before words alone."""
+_DECIMAL_COMMAS = re.compile(rb"(?=.*[^\s\d])[^,\n]*+(\n(-?[\d.]+(,\d+)?)?\r?)++[,-]?")
+"""A name above one column of numbers."""
 
 
 def lines_of(data: bytes) -> Iterator[str]:
@@ -37,33 +41,30 @@ def _head(data: bytes, delimiter: str, reading: Reading) -> Head:
     return Head(records[:-1] if records[1:] and len(data) > HEAD_BYTES else records, reading, delimiter == SPACED)
 
 
+def _above(head: Head) -> int:
+    """The cells of the line above the rows that split alike."""
+    used = np.flatnonzero(head.filled[: min(head.run, default=0)].any(axis=1))
+    return int(head.widths[used[-1]]) if len(used) else 0
+
+
 def _fit(head: Head) -> tuple[bool, int]:
     """Whether the rows that split alike hold values; and how many they are, with one for a header."""
-    first = head.run[0] if len(head.run) else 0
-    above = head.widths[:first][head.filled[:first].any(axis=1)][-1:]
-    if head.width == 1 and not ((above > 1).any() and (head.widths[first:] > 1).any()):
+    if head.width == 1 and not (_above(head) > 1 and (head.widths[head.run[0] :] > 1).any()):
         return False, 0
-    return head.values[head.run].any(axis=1).sum() > 1, len(head.run) + (above == head.width).sum()
+    return head.values[head.run].any(axis=1).sum() > 1, len(head.run) + (_above(head) == head.width)
 
 
 def _respaced(data: bytes, cell: str, head: Head | None = None) -> bytes:
-    """With `SPACED` between cells, and a comment's mark, or a tag such as "Data:" before words, as "# "."""
+    """With `SPACED` between cells. In aligned columns, where a cell stands shows which of its neighbours are blank."""
     lines = pl.Series([data.decode(errors="replace")]).str.split("\n").explode().str.strip_chars_end()
-    tagged = lines.str.replace(
-        r'^\s*(?:#+[^\w#]|#+\b|[%!;]+|//)\s*|^\s*[^\s"]+:((?:\s+[^\s\d:+.-][^\s:]*)+)$', "# ${1}"
-    )
-    cells = tagged.str.replace(r"^# \s+", "# ").str.extract_all(cell)
+    cells = lines.str.replace(_COMMENT, "# ${1}").str.extract_all(cell)
     texts = cells.list.join(SPACED)
     if head and len(short := cells.list.len().is_between(1, head.width - 1).arg_true()):
-        # In aligned columns, where a cell stands shows which of its neighbours are blank.
-        spans = np.array(
-            [[found.span() for found in re.finditer(cell, lines[int(row)])][: head.width] for row in head.run[:50]]
-        )
+        spans = np.array([[at.span() for at in re.finditer(cell, line)][: head.width] for line in lines[head.run]])
         starts, ends = spans[:, :, 0].min(axis=0), spans[:, :, 1].max(axis=0)
-        placed = (
-            [_placed(line, cell, starts, ends, head) for line in lines[short]] if (starts[1:] > ends[:-1]).all() else []
-        )
-        texts = texts.scatter(short, pl.Series(placed, dtype=pl.String).fill_null(texts[short])) if placed else texts
+        if (starts[1:] > ends[:-1]).all():
+            placed = pl.Series([_placed(line, cell, starts, ends, head) for line in lines[short]], dtype=pl.String)
+            texts = texts.scatter(short, placed.fill_null(texts[short]))
     return str(texts.str.join("\n").item()).encode()
 
 
@@ -86,8 +87,12 @@ def _divides(spaced: Head, other: Head, delimiter: str) -> bool:
     labels = [spaced.rows[row][at] for row in run for at in np.flatnonzero(spaced.labels[row])]
     if not spaced.measured.any() or spaced.values.sum() < other.values.sum():
         return False
-    if (other.widths[run] == 1).all():  # "Shop 5" and "Shop 6" are labels.
-        return bool(other.labels[run].any()) and not (spaced.width == 2 and len(set(labels)) == 1)
+    if (other.widths[run] == 1).all():
+        if other.labels[run].any():  # "Shop 5" and "Shop 6" are labels.
+            return not (spaced.width == 2 and len(set(labels)) == 1)
+        return (
+            "".join(spaced.rows[run[0]]).lstrip("-").replace(".", "").isdecimal() and _above(spaced) != 1
+        )  # Or 1 234.
     pieces = len(labels) + "".join(labels).count(delimiter)
     return (pieces, 1) < (other.labels[run].sum(), len(set(other.widths[run])))
 
@@ -98,30 +103,29 @@ def split(data: bytes, reading: Reading) -> tuple[bytes, str, Head]:
     marks = [mark for name, mark in _DELIMITERS.items() if name == given or (not given and mark.encode() in start)]
     if declared := re.match(rb'"?sep=([,;|\t])"?(?=\r?\n)', data):
         data, marks = data[declared.end() :], marks if given else [declared[1].decode()]
-    if not (given or declared) and re.fullmatch(
-        rb"(?=.*[^\s\d])[^,\n]*+(\n(-?[\d.]+(,\d+)?)?\r?)++[,-]?", start[:4096]
-    ):
-        marks = []  # One column of numbers, with decimal commas.
-    heads = {mark: _head(data, mark, reading) for mark in marks}
-    delimiter = max(
-        (mark for mark in marks if given or declared or _fit(heads[mark])[1]),
-        key=lambda mark: _fit(heads[mark]),
-        default=NONE,
-    )
-    head = heads.get(delimiter) or _head(data, NONE, reading)
-    is_open = not (given or declared) and (head.labels[head.run].any() or delimiter in (NONE, "\t"))
+    is_told = bool(given or declared)
+    heads = {
+        mark: _head(data, mark, reading) for mark in marks if is_told or not _DECIMAL_COMMAS.fullmatch(start[:4096])
+    }
+    fits = {mark: fit for mark, head in heads.items() if (fit := _fit(head))[1] or is_told}
+    head = heads.get(delimiter := max(fits, key=fits.__getitem__, default=NONE)) or _head(data, NONE, reading)
+    is_open = not is_told and (delimiter in (NONE, "\t") or any(" " in "".join(head.rows[row]) for row in head.run[:1]))
     if given == "space" or (is_open and model_row(head, reading) is None):
         sample = b"\n".join(start.split(b"\n", len(head.rows))[: len(head.rows)])
         heads = {cell: _head(_respaced(sample, cell), SPACED, reading) for cell in (_WORDS, _PHRASES)}
         if cells := [cell for cell, spaced in heads.items() if given or _divides(spaced, head, delimiter)]:
             cell = max(cells, key=lambda cell: _fit(heads[cell]))
+            reading.require_bytes(32 * heads[cell].width * data.count(b"\n"))
             data, delimiter = _respaced(data, cell, heads[cell]), SPACED
             head = _head(data, SPACED, reading)
     # R's write.table starts each row with a name that the header has no cell for, in quotes unless tabs divide.
-    longer = (
-        set(head.widths[1:]) - {0} == {head.width} and head.widths[0] == head.width - 1 > 0 and head.filled[:, -1].any()
-    )
-    if longer and not head.comment[0] and (delimiter == "\t" or re.match(rb'".*\n"', data)):
+    is_longer = set(head.widths[1:]) - {0} == {head.width} and head.widths[0] == head.width - 1 > 0
+    if (
+        is_longer
+        and head.filled[:, -1].any()
+        and not head.comment[0]
+        and (delimiter == "\t" or re.match(rb'".*\n"', data))
+    ):
         data = b'""' + delimiter.encode() + data
         head = _head(data, delimiter, reading)
     return data, delimiter, head

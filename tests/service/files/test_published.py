@@ -151,6 +151,15 @@ def test_spaces_then_a_tab_and_a_quoted_name():
             "site  wind speed\nNew York  1.5\nBern      2\nLa Paz    3\n",
             {"site": ["New York", "Bern", "La Paz"], "wind speed": [1.5, 2, 3]},
         ),
+        ("x y\n1 100\n2 200\n", {"x": [1, 2], "y": [100, 200]}),
+        (
+            "year,a,b\n2001,1,2\n2002,3,4\n2003,M,M\n",
+            {"year": [2001, 2002, 2003], "a": ["1", "3", "M"], "b": ["2", "4", "M"]},
+        ),
+        (
+            "a,b\nShell,1.7\nEsso,1.9\nAral,1.6\nTotal,1.8\n",
+            {"a": ["Shell", "Esso", "Aral", "Total"], "b": [1.7, 1.9, 1.6, 1.8]},
+        ),
         ("site y\na 5\nb 6\n", {"site": ["a", "b"], "y": [5, 6]}),
         ("site\t\ty\nBern\t\t5\nInterlaken\t6\nChur\t\t7\n", {"site": ["Bern", "Interlaken", "Chur"], "y": [5, 6, 7]}),
         ("shop name\ty\nShop 5\t1\nMart 6\t2\n", {"shop name": ["Shop 5", "Mart 6"], "y": [1, 2]}),
@@ -165,7 +174,7 @@ def test_spaces_then_a_tab_and_a_quoted_name():
         ("a,b,c\nx,1,2\nabt,3,4\nend,5,6\n", {"a": ["x", "abt", "end"], "b": [1, 3, 5], "c": [2, 4, 6]}),
     ],
 )
-def test_labels_and_gaps_among_spaces(body, expected):
+def test_rows_that_could_be_misread(body, expected):
     assert read(body)[0] == expected
 
 
