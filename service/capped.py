@@ -1,5 +1,6 @@
 """Calls a function in a process of its own, under a cap on memory, so that a library's crash costs one request."""
 
+import atexit
 import os
 import pickle
 import pkgutil
@@ -86,6 +87,12 @@ class _Process:
 
 
 _idle: deque[_Process] = deque()
+
+
+@atexit.register
+def _end_idle() -> None:
+    while _idle:
+        _idle.pop().kill()
 
 
 def _take() -> _Process:

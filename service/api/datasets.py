@@ -45,10 +45,6 @@ def _add(service: Service, upload: Upload, key: str | None) -> datasets.Dataset:
     if upload.is_json:
         if is_dataset_id(text := parse_json(upload.content, DatasetRequest, settings).data):
             raise InputError("data must be an object of columns or a list of rows. Send a file as the whole body.")
-        if options.text or options.numbers or options.missing:
-            raise InputError(
-                "text, numbers and missing are for files. In JSON, write text in quotes and a gap as null."
-            )
         table: Table = JsonTable(table_texts(text, "data", settings), "data", settings)
         notices = []
     else:

@@ -140,6 +140,13 @@ class Upload(NamedTuple):
 
 
 async def read_upload(request: Request) -> Upload:
+    upload = await _upload(request)
+    if upload.options and upload.is_json and any(map(upload.options.get, ("text", "numbers", "missing"))):
+        raise InputError("text, numbers and missing are for files. In JSON, write text in quotes and a gap as null.")
+    return upload
+
+
+async def _upload(request: Request) -> Upload:
     """curl calls any body a form unless it is told otherwise, so the content decides what it is."""
     content = await read_body(request)
     options = dict(request.query_params) if request.scope["query_string"] else {}

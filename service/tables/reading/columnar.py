@@ -2,6 +2,7 @@
 
 import re
 from base64 import b64decode
+from binascii import Error as Base64Error
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -10,6 +11,7 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
+from polars.exceptions import PanicException, PolarsError
 from pyarrow import types
 
 from kernelwright.core.data.features import as_categories
@@ -33,7 +35,7 @@ def _whole(what: str) -> Iterator[None]:
         yield
     except MemoryError:
         raise
-    except (pa.ArrowException, OSError, UnicodeDecodeError, pl.exceptions.PolarsError) as error:
+    except (pa.ArrowException, OSError, UnicodeError, Base64Error, PolarsError, PanicException) as error:
         raise InputError(f"The {what} file is cut short or damaged. Write it again, and send all of it.") from error
 
 
@@ -143,11 +145,10 @@ def read_parquet(body: bytes, reading: Reading) -> FileTable:
 def read_arrow(body: bytes, reading: Reading) -> FileTable:
     with _whole("Arrow"):
         if body.startswith(b"ARROW1"):
-            file = pa.ipc.open_file(body)
-            fields = _readable(file.schema, file.count_rows(), reading)
-            return _table(file.read_all(), fields, reading)
-        stream, batches, rows = pa.ipc.open_stream(body), [], 0
-        for batch in stream:
-            reading.settings.check_limit("max_rows", rows := rows + len(batch), "The table has at least {} rows")
-            batches.append(batch)
-        return _table(pa.Table.from_batches(batches, stream.schema), _readable(stream.schema, rows, reading), reading)
+            rows = (file := pa.ipc.open_file(body)).count_rows()
+        else:  # A stream does not say how long it is, so its first column is read to count the rows.
+            file, rows = pa.ipc.open_stream(body), 0
+            for batch in pa.ipc.open_stream(body, options=pa.ipc.IpcReadOptions(included_fields=[0])):
+                reading.settings.check_limit("max_rows", rows := rows + len(batch), "The table has at least {} rows")
+        fields = _readable(file.schema, rows, reading)
+        return _table(file.read_all(), fields, reading)

@@ -65,11 +65,12 @@ def _widths(data: bytes, delimiter: str, skipped: list[str], frame: pl.DataFrame
 
 
 def _has_leading_zero(data: bytes, delimiter: str) -> bool:
-    """Whether any cell starts as 01 does."""
+    """Whether any cell starts as 01 does, and is no date or time."""
     codes = np.frombuffer(data, np.uint8)
     for at in range(0, len(codes), _BLOCK):
         before, zero, after = (codes[at + shift : min(at + _BLOCK, len(codes) - 2) + shift] for shift in range(3))
-        if ((zero == ord("0")) & (after - ord("0") < 10) & ((before == ord(delimiter)) | (before <= ord('"')))).any():
+        found = (zero == ord("0")) & (after - ord("0") < 10) & ((before == ord(delimiter)) | (before <= ord('"')))
+        if found.any() and not np.isin(codes.take(np.flatnonzero(found) + at + 3, mode="clip"), list(b":/.-")).all():
             return True
     return False
 
@@ -92,7 +93,7 @@ def _read_regular(
             missing_columns="insert",
             raise_if_empty=False,
         )
-    except pl.exceptions.PolarsError:
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException):  # A lone quote among numbers panics.
         return None
 
 
@@ -196,11 +197,10 @@ def read_delimited(body: bytes, reading: Reading) -> FileTable:
     if re.search(rb"\r[^\n]", data[:HEAD_BYTES]):
         data = re.sub(rb"\r+\n|\r", b"\n", data)
     data, delimiter, head = split(data, reading)
-    reading.settings.check_limit(
-        "max_columns", int(head.filled[head.run].sum(axis=1).max(initial=1)) - 1, "The table has over {} columns"
-    )
     layout = find_layout(head, reading)
-    width = len(layout.names)
+    if (width := len(layout.names)) == 1 and " " in layout.names[0] and not (layout.measured[0] or reading.model):
+        reading.note("one_column", "The file was read as one column of text. If it has more, give `delimiter`.")
+    reading.settings.check_limit("max_columns", sum(map(bool, layout.names)) - 1, "The table has over {} columns")
     reading.require_bytes(8 * width * _count(data, "\n"))
 
     usual: Mark | None = None if delimiter == ";" else "point"

@@ -50,10 +50,11 @@ def _has_unit(head: Head, row: int) -> bool:
 
 
 def model_row(head: Head, reading: Reading) -> int | None:
-    """The first row that names all the model's columns."""
+    """The row that names all the model's columns, and of several the nearest above the run."""
     wanted = {name.strip().casefold() for name in reading.model}
     rows = range(len(head.rows) if wanted else 0)
-    return next((row for row in rows if wanted <= {name.casefold() for name in _names(head, row)}), None)
+    found = [row for row in rows if wanted <= {name.casefold() for name in _names(head, row)}]
+    return max((row for row in found if row <= min(head.run, default=0)), default=min(found, default=None))
 
 
 def _first_row(head: Head) -> int:
@@ -75,16 +76,18 @@ def _could_name(head: Head, row: int) -> bool:
 def _no_header(head: Head, suspect: int | None) -> int:
     """Values may be names, as years are, unless they repeat, have gaps, or stand beside a label of the rows below."""
     row = _first_row(head)
-    recurs = any(
-        head.rows[row][at] == below[at] for at in np.flatnonzero(head.labels[row]) for below in head.rows[row + 1 :]
-    )
+    below = head.rows[row + 1 :]
+    recurs = any(head.rows[row][at] == other[at] for at in np.flatnonzero(head.labels[row]) for other in below)
     has_gap = (head.filled & ~head.values & ~head.labels)[row].any()
-    offers = [row] * (not (recurs or has_gap)) + ([] if suspect is None else [suspect])
-    if not (offers := [offer for offer in offers if _could_name(head, offer)]):
+    offers = [at for at in (suspect, None if recurs or has_gap else row) if at is not None and _could_name(head, at)]
+    has_words = row and head.labels[row - 1].any() and not head.aside[row - 1]
+    if not (offers or has_words):
         return 0
+    advice = f", or header_row={offers[0] + 1} if they are {shown(head.rows[offers[0]])}" if offers else ""
+    misfit = f" The words in row {row} do not name its {head.width} columns." if has_words and suspect is None else ""
     raise InputError(
-        f"No row of column names was found: row {row + 1} holds values ({shown(head.rows[row])}). Give header_row=0 "
-        f"if the file has none, or header_row={offers[-1] + 1} if they are {shown(head.rows[offers[-1]])}."
+        f"No row of column names was found: row {row + 1} holds values ({shown(head.rows[row])}).{misfit} "
+        f"Give header_row=0 if the file has none{advice}."
     )
 
 
@@ -108,18 +111,17 @@ def _find_header(head: Head) -> int:
     score = ((words * (len(used) + 1) + filled) * 2 + ~head.filled[:, head.width :].any(axis=1)) * plausible
     if not score[:end].any():
         return _no_header(head, None)
-    tied = np.flatnonzero(score[:end] == score[:end].max()).tolist()
-    tied = [
-        row for row in tied if row == tied[0] or (head.rows[row] != head.rows[tied[0]] and not _has_unit(head, row))
-    ]
+    first, *others = np.flatnonzero(score[:end] == score[:end].max()).tolist()
+    tied = [first, *(row for row in others if head.rows[row] != head.rows[first] and not _has_unit(head, row))]
 
     def is_cut_off(row: int) -> bool:
         between = range(row + 1, row + int(np.append(data[row:], True).argmax()))
         return loose[row] and any(prose[at] and not _has_unit(head, at) for at in between)
 
-    while tied[1:] and (
-        head.aside[tied[0]] or is_cut_off(tied[0]) or (blank[tied[0] + 1] and not data[tied[0] : tied[1]].any())
-    ):
+    def is_title(row: int, lower: int) -> bool:
+        return bool(head.aside[row] or is_cut_off(row) or (blank[row + 1] and not data[row:lower].any()))
+
+    while tied[1:] and is_title(*tied[:2]):
         del tied[0]
     upper = tied[0]
     if is_cut_off(upper) or (upper and (data & ~head.aside)[upper - 1] and filled[upper - 1] >= filled[upper]):
@@ -127,7 +129,7 @@ def _find_header(head: Head) -> int:
         return _no_header(head, None if is_odd_cell else upper)
     rivals = [row for row in tied if _could_name(head, row) and (not data[upper:row].any() or blank[row - 1])]
     if len(rivals) > 1:
-        upper, lower = rivals[:2] if len(rivals) == 2 else (rivals[0], rivals[-1])
+        upper, lower = rivals[0], rivals[-1]
         raise InputError(
             f"The column names could be in row {upper + 1} ({shown(head.rows[upper])}) or in row {lower + 1} "
             f"({shown(head.rows[lower])}). Say which with header_row={upper + 1} or header_row={lower + 1}."
@@ -145,7 +147,7 @@ def _first_below(head: Head, header: int, measured: Mask) -> int:
         # A lone label is more likely a mistyped value, and one that recurs a mark for a gap.
         is_text = not values and len(words) > (start == header) and not set(words) <= set(head.rows[row + 1])
         is_rule = _RULE.fullmatch("".join(head.rows[row])) and head.filled[row, measured].any()
-        if is_text or is_rule or (is_unit and len(words) > values) or (head.comment[row] and measured[0]):
+        if is_text or is_rule or (is_unit and len(set(words)) > values) or (head.comment[row] and measured[0]):
             start = row + 1
         elif head.filled[row].any():
             break
@@ -175,13 +177,10 @@ def find_layout(head: Head, reading: Reading) -> Layout:
     measured = head.measured.copy()
     measured[: len(names)] &= [name not in labels for name in titles]
     start = _first_below(head, header, measured) if header else _first_row(head)
-    if above := [row for row in head.rows[: header - 1 if header else start] if any(row)]:
-        reading.note(
-            "title_rows", f"The table starts in row {header or start + 1}; left out above it: {shown(above[0])}."
-        )
+    if above := next((row for row in head.rows[: header - 1 if header else start] if any(row)), None):
+        reading.note("title_rows", f"The table starts in row {header or start + 1}; left out above: {shown(above)}.")
     for row in (row for row in range(header, start) if header and any(head.rows[row])):
         reading.note("units_row", f"Row {row + 1} was left out as part of the header: {shown(head.rows[row])}.")
     labels.update(named(reading.keep, titles, "keep"))
-    return Layout(
-        names, titles, header, start, measured[: len(names)], {at for at, name in enumerate(titles) if name in labels}
-    )
+    spelled = {at for at, name in enumerate(titles) if name in labels}
+    return Layout(names, titles, header, start, measured[: len(names)], spelled)

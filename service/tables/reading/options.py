@@ -37,7 +37,7 @@ class ReadOptions(BaseModel):
     dates: DateOrder | None = Field(default=None, description="The order of day, month and year in `03/04/2026`.")
     sheet: str | None = Field(default=None, max_length=100, description="The name of the workbook's sheet to read.")
     header_row: int | None = Field(
-        default=None, ge=0, le=1000, description="The row of column names, from 1; 0 if there is none."
+        default=None, ge=0, le=10_000, description="The row of column names, from 1; 0 if there is none."
     )
     encoding: str | None = Field(
         default=None,

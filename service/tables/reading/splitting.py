@@ -56,12 +56,16 @@ def _fit(head: Head) -> tuple[bool, int]:
 
 def _respaced(data: bytes, cell: str, head: Head | None = None) -> bytes:
     """With `SPACED` between cells. In aligned columns, where a cell stands shows which of its neighbours are blank."""
-    lines = pl.Series([data.decode(errors="replace")]).str.split("\n").explode().str.strip_chars_end()
+    lines = (
+        pl.Series([data.decode(errors="replace").replace(SPACED, " ")]).str.split("\n").explode().str.strip_chars_end()
+    )
     cells = lines.str.replace(_COMMENT, "# ${1}").str.extract_all(cell)
     texts = cells.list.join(SPACED)
-    if head and len(short := cells.list.len().is_between(1, head.width - 1).arg_true()):
-        spans = np.array([[at.span() for at in re.finditer(cell, line)][: head.width] for line in lines[head.run]])
-        starts, ends = spans[:, :, 0].min(axis=0), spans[:, :, 1].max(axis=0)
+    counts = cells.list.len().to_numpy()
+    if head and len(short := np.flatnonzero((counts > 0) & (counts < head.width))):
+        found = ([at.span() for at in re.finditer(cell, line)] for line in lines[head.run])
+        spans = np.array([row for row in found if len(row) == head.width], dtype=np.intp).reshape(-1, head.width, 2)
+        starts, ends = spans[:, :, 0].min(axis=0, initial=len(data)), spans[:, :, 1].max(axis=0, initial=0)
         if (starts[1:] > ends[:-1]).all():
             placed = pl.Series([_placed(line, cell, starts, ends, head) for line in lines[short]], dtype=pl.String)
             texts = texts.scatter(short, placed.fill_null(texts[short]))

@@ -18,6 +18,8 @@ from kernelwright.service.tables.reading.layout import find_layout
 from kernelwright.service.tables.reading.options import FileTable, Reading
 from kernelwright.service.tables.reading.rows import cut_out
 
+_CELL_BYTES = 64
+"""For each place in a sheet's rectangle, filled or not: calamine's cell, and the lists that are made of it."""
 _UNCALCULATED = re.compile(rb'<f>(?<!"str"><f>)[^<]*</f>(?:<v ?/>|<v></v>)?</c>')
 
 
@@ -55,7 +57,7 @@ def _choose_sheet(body: bytes, reading: Reading) -> CalamineSheet:
     sheets = [sheet for name in names if (sheet := book.get_sheet_by_name(name, load_merged_cells=True)).start]
     if not sheets:
         raise InputError(f"The sheet {quoted(wanted)} is empty." if wanted else "Every visible sheet is empty.")
-    reading.require_bytes(sum(32 * sheet.total_height * sheet.width for sheet in sheets))
+    reading.require_bytes(sum(_CELL_BYTES * sheet.total_height * sheet.width for sheet in sheets))
     tables = [sheet for sheet in sheets if len(sheets) == 1 or _head(sheet, reading).holds_numbers] or sheets
     if len(tables) > 1:
         names = [sheet.name for sheet in tables]
@@ -115,7 +117,16 @@ def read_workbook(body: bytes, reading: Reading) -> FileTable:
     try:
         with ZipFile(io.BytesIO(body)) as archive:
             return _read(body, archive, reading)
-    except (BadZipFile, CalamineError, zlib.error, EOFError, NotImplementedError, OSError, OverflowError) as error:
+    except (
+        BadZipFile,
+        CalamineError,
+        zlib.error,
+        EOFError,
+        RuntimeError,
+        OSError,
+        OverflowError,
+        UnicodeError,
+    ) as error:
         if "Cell limit exceeded" in str(error):
             raise MemoryError from error
         raise InputError("The workbook is cut short or damaged. Send it again, or save it as CSV.") from error

@@ -248,6 +248,18 @@ def test_a_reply_reads_back(write):
     assert read(write(table | {"at": np.array(expected["at"], dtype="datetime64[us]")}))[0] == expected
 
 
+@pytest.mark.parametrize("kind", [*WRITERS, "xlsx"])
+def test_a_file_with_a_wrong_byte_is_read_or_refused(kind):
+    body = workbook({"Data": ROWS}) if kind == "xlsx" else saved(pl.DataFrame(ROWS[1:], ROWS[0], orient="row"), kind)
+    outcomes = set()
+    for at in range(8, len(body), len(body) // 150):
+        try:
+            outcomes.add(type(read(body[:at] + b"\x7f" + body[at + 1 :])))
+        except InputError:
+            outcomes.add(InputError)
+    assert outcomes == {tuple, InputError}
+
+
 def test_text_in_a_csv_reply_stays_text():
     table = {"=name": as_column(["=1+1", "@a", " +b", "-2+3", "a;=b", "-1", "plain"])}
     assert write_csv(table).decode().split("\n") == [

@@ -59,6 +59,12 @@ def test_a_column_with_no_name_serves_as_it_did_in_training(client):
     assert ok(client.post(f"{model}/predict", content=",n\n1,7\n2,7\n"))["predictions"] == pytest.approx([0, 5])
 
 
+def test_a_title_that_names_the_feature_is_not_the_header(client):
+    model = fitted(client, "files-title", {"x": [1, 2], "y": [5, 10]})
+    assert ok(client.post(f"{model}/predict", content="Varied,x\nx,z\n1,2\n"))["predictions"] == [5]
+    assert "for files" in refusal(client.post(f"{model}/predict?missing=2", json={"X": [2]}))
+
+
 def test_zeros_do_not_make_labels_of_a_model_s_numbers(client, houses):
     assert ok(client.post(f"{houses}/predict", content="state,area\ngood,060\n"))["predictions"] == pytest.approx([6])
 

@@ -178,6 +178,12 @@ def test_rows_that_could_be_misread(body, expected):
     assert read(body)[0] == expected
 
 
+def test_what_spaces_do_not_divide_is_not_passed_over():
+    with pytest.raises(InputError, match="row 1 do not name its 3 columns"):
+        read("period y\nweek 1 5.5\nweek 2 6.5\nweek 3 7\n")
+    assert "one_column" in read("teen parent\nyes no\nno no\n")[1]
+
+
 def test_a_gap_that_spaces_do_not_place_is_refused():
     with pytest.raises(InputError, match="Row 3 has too few cells"):
         read("a b c\n10 2 3\n1 3\n4 50 6\n7 8 900\n")
@@ -192,7 +198,20 @@ def test_a_code_far_down_makes_its_column_labels(code):
 @pytest.mark.parametrize("seed", range(40))
 def test_a_file_of_any_lines_is_read_or_refused(seed):
     random = np.random.default_rng(seed)
-    pieces = [*'\n\n\n\n,,,;\t   "#1234', "1.5", "a", "b", "NA", "Total", "mean", "---", "(m)", "2026-01-02", "x:"]
+    pieces = [
+        *'\n\n\n\n,,,;\t   "#1234',
+        "1.5",
+        "a",
+        "b",
+        "NA",
+        "Total",
+        "mean",
+        "---",
+        "(m)",
+        "2026-01-02",
+        "x:",
+        "\x1f",
+    ]
     for _ in range(10):
         body = "".join(random.choice(pieces, random.integers(1, 40)))
         try:

@@ -228,6 +228,7 @@ def test_nothing_is_retyped_or_dropped_in_silence(body, code, detail, first):
         ("a,b\n1,5,2,5\n3,5,4,5\n", "Row 2 has 4 cells"),
         ("a,b,c\n1,2,3\n4,5", "cut short"),
         ('a,b\n1,"x\n2,y\n', "Row 2 has a quote"),
+        ('a\n4\n\n"', "Row 4 has a quote"),
         ("a,a\n1,2\n", "more than one column 'a'"),
         (b"\xef\xbb\xbf", "is empty"),
         (b"\xff\xfe", "is empty"),
