@@ -29,7 +29,7 @@ _ROWS = {"type": "array", "items": _ROW, "minItems": 1, "description": "Rows."}
 _INDEXED = {"type": "object", "additionalProperties": _ROW, "minProperties": 1, "description": "pandas' default."}
 _SPLIT = {
     "type": "object",
-    "properties": {"columns": _CELLS, "index": {"type": "array"}, "data": {"type": "array", "items": _CELLS}},
+    "properties": {"columns": _CELLS, "data": {"type": "array", "items": _CELLS}},
     "required": ["columns", "data"],
     "description": "pandas' `split`.",
 }
