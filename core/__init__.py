@@ -6,6 +6,7 @@ from kernelwright.core.model import Model, Prediction
 from kernelwright.core.packing import pack, unpack
 from kernelwright.core.runtime import Runtime, using
 from kernelwright.core.spec import (
+    Average,
     BandwidthGrid,
     CrossValidation,
     Descent,
@@ -14,14 +15,17 @@ from kernelwright.core.spec import (
     Interval,
     KernelLogistic,
     KernelRidge,
+    Leaves,
     LocalPolynomial,
     NadarayaWatson,
     Range,
     RidgeKernelGrid,
     SmoothingKernelGrid,
+    Term,
 )
 
 __all__ = [
+    "Average",
     "BandwidthGrid",
     "BudgetError",
     "ConvergenceError",
@@ -34,6 +38,7 @@ __all__ = [
     "Interval",
     "KernelLogistic",
     "KernelRidge",
+    "Leaves",
     "LocalPolynomial",
     "Model",
     "NadarayaWatson",
@@ -42,6 +47,7 @@ __all__ = [
     "RidgeKernelGrid",
     "Runtime",
     "SmoothingKernelGrid",
+    "Term",
     "fit",
     "pack",
     "unpack",

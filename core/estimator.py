@@ -3,7 +3,8 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import ClassVar
+from math import inf
+from typing import ClassVar, NamedTuple
 
 from kernelwright.core.arrays import Array
 from kernelwright.core.data.rows import Rows
@@ -12,10 +13,19 @@ from kernelwright.core.report import Loss, Notice, Settings, Solver
 from kernelwright.core.selection.folds import Folds
 from kernelwright.core.selection.scores import Candidates
 
-Variance = Callable[[Array], Array]
-"""The noise's variance at each row of an encoded matrix."""
-Band = Callable[[Array], tuple[Array, Array]]
-"""At each row of an encoded matrix: a centre for the true curve, and its mean squared error. NaN where unknown."""
+
+class Spread(NamedTuple):
+    """What is known of the true curve at some rows, on the scale of the family's link. NaN where nothing is."""
+
+    centre: Array
+    error: Array
+    """The centre's mean squared error."""
+    df: Array
+    """The degrees of freedom of that estimate."""
+    family: Family = Gaussian()
+
+
+Spreader = Callable[[Array], Spread]
 
 
 class Predictor(ABC):
@@ -38,24 +48,13 @@ class Predictor(ABC):
     def seconds(self, rows: int) -> float:
         """Roughly how long `predict` takes on one thread."""
 
-
-class Banded(Predictor):
-    """A predictor with intervals. They are prepared at the first request for one, so a fit pays nothing."""
+    @abstractmethod
+    def spreader(self, weighs_precision: bool) -> Spreader:
+        """For intervals. It is prepared at the first request for one, so a fit pays nothing."""
 
     @abstractmethod
-    def residuals(self) -> Rows:
-        """Training rows, or a sample of many, with y replaced by a residual whose variance is the noise's.
-
-        A weight is the share of a degree of freedom that the fit has left to that residual.
-        """
-
-    @abstractmethod
-    def band(self, noise: Variance) -> Band:
-        """The error of the curve: the noise carried through the smoother, and its bias."""
-
-    @abstractmethod
-    def band_seconds(self) -> float:
-        """Roughly how long `residuals` and `band` take together on one thread."""
+    def spread_seconds(self) -> float:
+        """Roughly how long that takes on one thread."""
 
 
 @dataclass(frozen=True)
@@ -66,7 +65,13 @@ class Task:
     bandwidths: list[Array]
     """The bandwidths to try, or what `gamma` comes to. NaN marks a feature whose bandwidth is `auto`."""
     features: list[str]
+    """The names of the columns: the features, and then the indicators of their gaps."""
     family: Family = field(default_factory=Gaussian)
+    group: int | None = None
+    time: int | None = None
+    dated: bool = False
+    support: tuple[float, float] = (-inf, inf)
+    """The range that the target can take."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -84,5 +89,9 @@ class Outcome:
     """Given at least when the task has folds."""
     estimate: str | None = None
     """A sentence on how the errors were estimated, if not by the whole scheme on exact fits."""
+    tuned_df: float = 0.0
+    """How many settings the data chose, in effect."""
+    rivals: list[Candidates] = field(default_factory=list)
+    """What the candidates were compared with, on the same rows."""
     loss_by_step: list[Loss] | None = None
     notices: list[Notice] = field(default_factory=list)

@@ -1,12 +1,83 @@
 """The one place that knows which function fits which kind."""
 
+from dataclasses import fields, replace
+
+import numpy as np
+
+from kernelwright.core.data.rows import Rows
+from kernelwright.core.data.warp import Warp
 from kernelwright.core.estimator import Outcome, Task
 from kernelwright.core.local import fit as local
+from kernelwright.core.report import Settings
 from kernelwright.core.ridge import fit as ridge
-from kernelwright.core.spec import Estimator, KernelLogistic, KernelRidge
+from kernelwright.core.runtime import current, spread, step, using
+from kernelwright.core.selection.average import averaged
+from kernelwright.core.selection.grids import bandwidths, tuned_count
+from kernelwright.core.spec import KINDS, Average, Descent, Estimator, KernelLogistic, KernelRidge, Member
+from kernelwright.core.terms import fit as terms
+from kernelwright.core.transforms import Warped
 
 
 def fit_estimator(task: Task, estimator: Estimator) -> Outcome:
-    if isinstance(estimator, KernelRidge | KernelLogistic):
-        return ridge.fit(task, estimator)
-    return local.fit(task, estimator)
+    if isinstance(estimator, Average):
+        return _averaged(task, estimator)
+    if estimator.warp is not None:
+        return _warped(task, estimator, estimator.warp)
+    if not isinstance(estimator, KernelRidge | KernelLogistic):
+        outcome = local.fit(task, estimator)
+    elif estimator.terms:
+        return terms.fit(task, estimator)
+    else:
+        outcome = ridge.fit(task, estimator)
+    return replace(outcome, tuned_df=tuned_count(estimator, len(task.features)))
+
+
+def _member(task: Task, member: Member) -> Outcome:
+    return fit_estimator(replace(task, bandwidths=bandwidths(member, task.rows, task.features)), member)
+
+
+def _averaged(task: Task, spec: Average) -> Outcome:
+    """Small members are fitted side by side, and large ones in turn with all the threads."""
+    count, runtime = len(spec.members), current()
+    if len(task.rows) <= terms.EXACT_ROWS:
+        with using(replace(runtime, memory=runtime.memory // min(count, runtime.threads))), step(0, 1, 0.3 * count):
+            members = spread(_member, task, spec.members, 0.0)
+    else:
+        members = []
+        for position, member in enumerate(spec.members):
+            with step(position / count, (position + 1) / count):
+                members.append(_member(task, member))
+    given = [member.weight for member in spec.members if member.weight is not None]
+    return averaged(task, members, given or None)
+
+
+def _warped(task: Task, estimator: Member, ranked: float) -> Outcome:
+    """Time is left as it is, so that a trend carries on and a period stays one."""
+    columns = [at for at, levels in enumerate(task.rows.levels) if not levels and at != task.time]
+    warp = Warp.of(task.rows, np.array(columns, dtype=np.intp), ranked)
+
+    def warped(rows: Rows) -> Rows:
+        return replace(rows, x=warp(rows.x))
+
+    rows = warped(task.rows)
+    folds = task.folds and replace(task.folds, rows=rows if task.folds.rows is task.rows else warped(task.folds.rows))
+    outcome = fit_estimator(replace(task, rows=rows, folds=folds), replace(estimator, warp=None))
+    scored = outcome.candidates and replace(
+        outcome.candidates, settings=[replace(each, warp=ranked) for each in outcome.candidates.settings]
+    )
+    return replace(
+        outcome,
+        predictor=Warped(outcome.predictor, warp),
+        settings=replace(outcome.settings, warp=ranked),
+        candidates=scored,
+    )
+
+
+def estimator_of(settings: Settings) -> Estimator:
+    """The estimator that fits the same model, with nothing left to choose."""
+    kind = KINDS[settings.kind]
+    given = {field.name: getattr(settings, field.name, None) for field in fields(kind)}
+    given["members"] = settings.members and [*map(estimator_of, settings.members)]
+    given["descent"] = settings.descent and Descent(**vars(settings.descent))
+    estimator: Estimator = kind(**{name: value for name, value in given.items() if value is not None})
+    return estimator

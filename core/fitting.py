@@ -1,27 +1,35 @@
 """The core's front door: `fit(table, spec)`."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from kernelwright.core.data.rows import Rows, sample
-from kernelwright.core.data.serial import serial_correlation
+from kernelwright.core.arrays import Array, Mask
+from kernelwright.core.data.pilot import Pilot
+from kernelwright.core.data.rows import sample
 from kernelwright.core.data.table import TableLike
+from kernelwright.core.data.wild import contaminated, wild_rows
+from kernelwright.core.default import default_estimator
 from kernelwright.core.errors import InputError
 from kernelwright.core.estimator import Outcome
 from kernelwright.core.estimators import fit_estimator
+from kernelwright.core.families import Gaussian
 from kernelwright.core.model import Model, Sample
 from kernelwright.core.preparation import Prepared, prepare
 from kernelwright.core.report import CvReport, FitReport, Notice
 from kernelwright.core.runtime import serial_blas, step
 from kernelwright.core.selection.bounds import optima_at_bounds
-from kernelwright.core.selection.compare import compare
+from kernelwright.core.selection.held_out import Scored, checked
 from kernelwright.core.selection.metrics import finite
-from kernelwright.core.selection.results import cv_report
-from kernelwright.core.spec import FitSpec
+from kernelwright.core.selection.results import bandwidths_by_name, cv_report, reported
+from kernelwright.core.spec import Average, FitSpec
 
 PICTURED_ROWS = 2_000
 """More dots would only hide one another."""
+_ROBUST_FITS = 4
+"""The set of wild rows has usually settled after two."""
+_LISTED_ROWS = 1_000
+"""More would swell a reply."""
 
 
 @dataclass(frozen=True)
@@ -33,56 +41,95 @@ class Fit:
 
 def check(data: TableLike, spec: FitSpec, *, test: TableLike | None = None, holdout: TableLike | None = None) -> None:
     """Raise the `InputError` that `fit` would, where that can be known without fitting."""
-    prepare(data, spec, test, holdout)
+    prepare(data, spec, test, holdout, finds_roles=False)
 
 
 def fit(data: TableLike, spec: FitSpec, *, test: TableLike | None = None, holdout: TableLike | None = None) -> Fit:
     """Tune and fit a model, and measure it on `test`. `holdout` is the table of the scheme of that name."""
     with serial_blas:
         prepared = prepare(data, spec, test, holdout)
-        task, training, classes = prepared.task, prepared.training, prepared.training.target.classes
-        with step(0.02, 0.95):
-            best, rivals = (fit_estimator(task, spec.estimator), []) if spec.estimator else compare(task, bool(classes))
-        if best.candidates and not np.isfinite(best.candidates.error):
-            raise InputError("No candidate had a finite cross-validation error: try other settings, or rescale.")
+        with step(0.02, 0.85):
+            prepared, best, wild = _fitted(prepared)
+        task, training, encoder = prepared.task, prepared.training, prepared.training.encoder
+        with step(0.85, 0.97):
+            checks = checked(prepared, best) if task.folds else None
+        settings = reported(best.settings, encoder, robust=wild is not None)
         model = Model(
-            features=training.features,
-            target=training.target,
-            estimator=replace(best.settings, positive=classes[1] if classes else None),
+            encoder=encoder,
+            estimator=settings,
             predictor=best.predictor,
             mean=task.rows.mean,
-            training=_pictured(training.rows),
-            testing=_pictured(prepared.test[0]) if prepared.test else None,
+            training=_pictured(training.encoded, training.rows.y),
+            testing=None if test is None else _pictured(*encoder.labelled(test, "test")[:2]),
+            support=task.support,
+            residuals=checks.validated.residuals() if checks and not encoder.target.classes else None,
+            group=task.group,
+            group_residuals=checks.groups if checks else None,
+            time=task.time,
         )
-        cv = cv_report(best, rivals, task, prepared.scheme) if prepared.scheme else None
-        notices = prepared.notices + best.notices + _notices(prepared, spec, best)
-        with step(0.95, 1):
-            metrics = model.score_rows(*prepared.test) if prepared.test else None
+        with step(0.97, 1):
+            metrics = None if test is None else model.score(test, "test")
+    cv = cv_report(best, prepared, checks.validated) if checks else None
+    wild_places = [] if wild is None else training.positions[wild].tolist()
     report = FitReport(
-        target=training.target.name,
-        features=task.features,
-        estimator=model.estimator,
+        target=encoder.target.name,
+        features=[feature.name for feature in encoder.features],
+        estimator=settings,
+        bandwidths=bandwidths_by_name(settings, encoder),
+        family="robust" if wild is not None else None if encoder.target.classes else task.family.name,
         rows=training.counts,
+        wild_rows=wild_places[:_LISTED_ROWS] or None,
         solver=best.solver,
         effective_df=finite(best.effective_df),
         cv=cv.summary if cv else None,
+        held_out=checks.report if checks else None,
         test=metrics,
         loss_by_step=best.loss_by_step,
-        notices=notices,
+        notices=prepared.notices + best.notices + _notices(prepared, best, wild_places),
     )
     return Fit(model, report, cv)
 
 
-def _pictured(rows: Rows | Sample) -> Sample:
-    kept = sample(len(rows.y), PICTURED_ROWS)
-    return Sample(rows.x[kept], rows.y[kept]) if len(kept) < len(rows.y) else Sample(rows.x, rows.y)
+def _once(prepared: Prepared) -> Outcome:
+    best = fit_estimator(prepared.task, prepared.spec.estimator or default_estimator(prepared.task))
+    if best.candidates and not np.isfinite(best.candidates.error):
+        raise InputError("No candidate had a finite cross-validation error: try other settings, or rescale.")
+    return best
 
 
-def _notices(prepared: Prepared, spec: FitSpec, best: Outcome) -> list[Notice]:
-    task, features = prepared.task, prepared.training.features
-    notices = []
-    if spec.estimator and best.candidates and not any(each.code == "class_not_validated" for each in best.notices):
-        notices += optima_at_bounds(spec.estimator, best.candidates, best.searched, task.features)
-    if task.folds and task.folds.scheme in ("loo", "kfold") and prepared.training.target.classes is None:
-        notices += serial_correlation(task.rows, features, best.predictor)
+def _fitted(prepared: Prepared) -> tuple[Prepared, Outcome, Mask | None]:
+    """The robust family fits without the wild rows, and judges every row anew by that fit, until they are the same."""
+    rows, family = prepared.training.rows, prepared.spec.family_name
+    if family not in ("auto", "robust") or prepared.task.family != Gaussian():
+        return prepared, _once(prepared), None
+    residuals = Pilot.of(rows).residuals
+    if family == "auto" and not contaminated(rows.y, residuals):
+        return prepared, _once(prepared), None
+    wild = wild_rows(residuals, rows.y - residuals)
+    for _ in range(_ROBUST_FITS):
+        best, left_out = _once(prepared := prepared.without(wild)), wild
+        predicted = np.nan_to_num(best.predictor.predict(rows.x), nan=rows.mean)
+        if best.candidates and prepared.points is None and prepared.scheme == "loo":  # A row must not vouch for itself.
+            scored = Scored.of(prepared, best, 0, None)
+            predicted[prepared.kept[scored.places]] = scored.predicted
+        if ((wild := wild_rows(rows.y - predicted, predicted)) == left_out).all():
+            break
+    return prepared, best, left_out if family == "robust" or left_out.any() else None
+
+
+def _pictured(x: Array, y: Array) -> Sample:
+    kept = sample(len(y), PICTURED_ROWS)
+    return Sample(x[kept], y[kept]) if len(kept) < len(y) else Sample(x, y)
+
+
+def _notices(prepared: Prepared, best: Outcome, wild: list[int]) -> list[Notice]:
+    estimator, notices = prepared.spec.estimator, []
+    if estimator and not isinstance(estimator, Average) and best.candidates and not best.notices:
+        notices += optima_at_bounds(estimator, best.candidates, best.searched, prepared.task.features)
+    if wild:
+        rows = ", ".join(map(str, wild[:20])) + ", ..." * (len(wild) > 20)
+        detail = (
+            f"{len(wild):,} row(s) lie too far from the curve to be noise, and count for neither the fit nor its errors"
+        )
+        notices.append(Notice("wild_rows", f'{detail}: {rows}, counted from 0. To keep them, send family: "gaussian".'))
     return notices

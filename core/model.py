@@ -1,27 +1,32 @@
 """A fitted model: tables in, flagged answers out."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
+from scipy.special import stdtrit
 
 from kernelwright.core.arrays import Array, Index, Mask
-from kernelwright.core.data.features import UNSEEN, Feature, Target, numbers, read_columns
+from kernelwright.core.data.encoder import Encoder
+from kernelwright.core.data.features import UNSEEN, Feature, Target
 from kernelwright.core.data.table import TableLike
-from kernelwright.core.errors import InputError, listed, quoted, reading
-from kernelwright.core.estimator import Banded, Predictor
-from kernelwright.core.inference.intervals import Intervals
+from kernelwright.core.errors import InputError
+from kernelwright.core.estimator import Predictor, Spreader
+from kernelwright.core.inference.band import FEWEST_RESIDUALS, Banded
+from kernelwright.core.inference.quantiles import Quantiles, Residuals
 from kernelwright.core.report import Metrics, RowCounts, Settings
 from kernelwright.core.runtime import serial_blas
-from kernelwright.core.selection.metrics import classification_errors, regression_errors
-from kernelwright.core.spec import LARGEST, Interval
+from kernelwright.core.selection.metrics import errors_of
+from kernelwright.core.spec import Interval, check_quantiles
 from kernelwright.core.stored import stored
 
 
 @stored("sample")
 @dataclass(frozen=True)
 class Sample:
-    """Encoded rows that are kept for pictures: all of a small table, a random part of a large one."""
+    """Encoded rows, with their gaps, that are kept for pictures: all of a small table, a random part of a large one."""
 
     x: Array
     y: Array
@@ -38,134 +43,188 @@ class Prediction:
     upper: Array | None = None
     slopes: dict[str, Array] | None = None
     """Per unit of each numeric feature, and per day for a date."""
+    quantiles: dict[str, Array] | None = None
+    """Of a new observation, by probability."""
+    labels: NDArray[np.object_] | None = None
+    """A classifier's likeliest label."""
+    probabilities: dict[str, Array] | None = None
 
 
 @stored("model")
 @dataclass(frozen=True, kw_only=True)
 class Model:
-    features: tuple[Feature, ...]
-    target: Target
+    encoder: Encoder
     estimator: Settings
     predictor: Predictor
     mean: float
     """Of the training target: a row with no answer is scored against it."""
     training: Sample
     testing: Sample | None = None
+    support: tuple[float, float] = (-np.inf, np.inf)
+    """The range that the target can take."""
+    residuals: Residuals | None = None
+    """Held out by cross-validation, where it ran."""
+    group: int | None = None
+    group_residuals: Residuals | None = None
+    """Of rows that were held out with their whole group."""
+    time: int | None = None
+    weighs_precision: bool = True
+    """Whether a band takes a row's noise to fall with its weight. Format 1's bands did not."""
+
+    @property
+    def features(self) -> tuple[Feature, ...]:
+        return self.encoder.features
+
+    @property
+    def target(self) -> Target:
+        return self.encoder.target
 
     def seconds(self, rows: int) -> float:
         """Roughly how long a plain prediction takes on one thread."""
         return self.predictor.seconds(rows)
 
     def interval_seconds(self) -> float:
-        """Roughly how long the first interval takes. A classifier has none."""
-        return self.predictor.band_seconds() if isinstance(self.predictor, Banded) else np.inf
+        """Roughly how long the first interval takes."""
+        return self.predictor.spread_seconds()
 
     def encode(self, table: TableLike, role: str = "data") -> Array:
-        columns = read_columns(table, [feature.name for feature in self.features], role)
-        x = np.empty((len(columns[0]), len(columns)))
-        for position, feature in enumerate(self.features):
-            x[:, position] = feature.encode(columns[position])
-        return x
+        return self.encoder.encode(table, role)
 
-    def predict(self, table: TableLike, interval: Interval | None = None, slopes: bool = False) -> Prediction:
-        return self.predict_matrix(self.encode(table), interval, slopes)
+    def predict(
+        self, table: TableLike, interval: Interval | None = None, slopes: bool = False, quantiles: Sequence[float] = ()
+    ) -> Prediction:
+        return self.predict_matrix(self.encode(table), interval, slopes, quantiles)
 
-    def predict_matrix(self, x: Array, interval: Interval | None = None, slopes: bool = False) -> Prediction:
+    def predict_matrix(
+        self, x: Array, interval: Interval | None = None, slopes: bool = False, quantiles: Sequence[float] = ()
+    ) -> Prediction:
         """Predict encoded rows, with a column per feature, in order. NaN is a missing input."""
-        if x.ndim != 2 or x.shape[1] != len(self.features):
-            names = listed(feature.name for feature in self.features)
-            raise InputError(f"Each row needs {len(self.features)} value(s), for {names}; the shape is {x.shape}.")
-        low, high = self._range
-        inside = (x >= low) & (x <= high)
-        flagged = {} if inside.all() else self._input_flags(x, ~inside)
-        complete = ~flagged["missing_input"] if flagged else None
-        predicted = _scattered(self._predicted(x if complete is None else x[complete]), complete)
+        x, flagged = self.encoder.checked(x)
+        predicted, labels, probabilities = self._predicted(x, flagged.get("missing_input")), None, None
+        if classes := self.target.classes:
+            each = predicted if predicted.ndim > 1 else np.array([1 - predicted, predicted])
+            predicted, likeliest = each.max(axis=0) if predicted.ndim > 1 else predicted, each.argmax(axis=0)
+            labels = np.array([*classes, None], dtype=object)[np.where(np.isnan(predicted), -1, likeliest)]
+            probabilities = dict(zip(classes, each, strict=True))
         answered = np.isfinite(predicted)
         if not answered.all():
-            unanswered = ~answered if complete is None else ~answered & complete
-            flagged[self.predictor.no_answer] = unanswered
-            predicted[unanswered] = np.nan
-        lower = upper = by_name = None
-        if interval is not None:
-            lower, upper = self._bounds(x, predicted, answered, interval)
-            flagged["no_interval"] = answered & np.isnan(lower)
+            flagged[self.predictor.no_answer] = ~answered & ~flagged.get("missing_input", answered)
+            predicted[~answered] = np.nan
+        lower = upper = by_name = by_probability = None
+        if interval is not None or quantiles:
+            bounds = np.full((2 * (interval is not None) + len(quantiles), len(x)), np.nan)
+            with serial_blas:  # numpy's and scipy's threads would spin against each other.
+                bounds[:, answered] = self._bounds(x[answered], predicted[answered], interval, quantiles)
+            bounds[:, ~np.isfinite(bounds).all(axis=0)] = np.nan
+            flagged["no_interval"] = answered & np.isnan(bounds[0])
+            lower, upper = bounds[-2:] if interval else (None, None)
+            by_probability = dict(zip(map(str, quantiles), bounds, strict=False)) or None
         if slopes:
             by_name, flagged["no_slope"] = self._slopes(x, answered)
         flags = {name: np.flatnonzero(rows) for name, rows in flagged.items() if rows.any()}
-        return Prediction(predicted, flags, lower, upper, by_name)
+        return Prediction(predicted, flags, lower, upper, by_name, by_probability, labels, probabilities)
 
-    def score(self, table: TableLike) -> Metrics:
-        """Incomplete rows are dropped and counted."""
-        return self.score_rows(*labelled_rows(self.features, self.target, table, "data")[:2])
+    def score(self, table: TableLike, role: str = "data") -> Metrics:
+        """Rows that cannot be scored are dropped and counted."""
+        x, y, usable = self.encoder.labelled(table, role)
+        x = self.encoder.filled(x)
+        predicted = self._predicted(x, np.isnan(x.sum(axis=1)))
+        unanswered, guess = ~np.isfinite(np.atleast_2d(predicted)[0]), self.mean
+        if predicted.ndim > 1:
+            guess = np.bincount(self.training.y.astype(np.intp), minlength=len(predicted))[:, None] / len(
+                self.training.y
+            )  # type: ignore[assignment]
+        errors = errors_of(y, np.where(unanswered, guess, predicted).T, None, self.target.classes is not None)
+        return Metrics(**vars(errors), rows=RowCounts(len(y), len(usable) - len(y)), unanswered=int(unanswered.sum()))
 
-    def score_rows(self, rows: Sample, counts: RowCounts) -> Metrics:
-        predicted = self._predicted(rows.x)
-        unanswered = ~np.isfinite(predicted)
-        measure = regression_errors if self.target.classes is None else classification_errors
-        errors = measure(rows.y, np.where(unanswered, self.mean, predicted))
-        return Metrics(**vars(errors), rows=counts, unanswered=int(unanswered.sum()))
+    def _predicted(self, x: Array, incomplete: Mask | None) -> Array:
+        if len(x) and (incomplete is None or not incomplete.any()):
+            return self.predictor.predict(x)
+        classes = len(self.target.classes or ())
+        predicted = np.full((classes, len(x)) if classes > 2 else len(x), np.nan)
+        if incomplete is not None and not incomplete.all():
+            predicted[..., ~incomplete] = self.predictor.predict(x[~incomplete])
+        return predicted
+
+    def _of_likeliest(self, x: Array, values: Array, dimensions: int) -> Array:
+        """Where the values have a first axis over three or more classes."""
+        return (
+            values if values.ndim == dimensions else values[self.predictor.predict(x).argmax(axis=0), np.arange(len(x))]
+        )
+
+    def _bounds(self, x: Array, predicted: Array, interval: Interval | None, quantiles: Sequence[float]) -> Array:
+        """A row for each quantile, and then the interval's ends, which always hold the prediction."""
+        check_quantiles(quantiles)
+        tail, new = (1 - interval.level) / 2 if interval else 0, interval is not None and interval.kind == "prediction"
+        if self.target.classes and (quantiles or new):
+            raise InputError("A classifier has no quantiles or prediction intervals: ask for a confidence interval.")
+        spreader, ends = self._spreader, []
+        if not len(x):
+            return np.empty((2 * (interval is not None) + len(quantiles), 0))
+        centre, error, df, family = spreader(x)
+        centre, error = self._of_likeliest(x, centre, 1), self._of_likeliest(x, error, 1)
+        if probabilities := [*quantiles, *[tail, 1 - tail] * new]:
+            ends += list(self._quantiles(x, predicted, np.array(probabilities), error * family.mean_slope(centre) ** 2))
+        if interval and not new:
+            dfs, positions = np.unique(np.floor(df), return_inverse=True)
+            ends += list(
+                family.mean(centre + np.array([[1.0], [-1.0]]) * stdtrit(dfs, tail)[positions] * np.sqrt(error))
+            )
+        bounds = np.array(ends).clip(*self.support)
+        if interval:
+            bounds[-2:] = np.minimum(bounds[-2], predicted), np.maximum(bounds[-1], predicted)
+        return bounds
+
+    def _quantiles(self, x: Array, predicted: Array, probabilities: Array, error: Array) -> Array:
+        if self._distribution is None:
+            return np.full((len(probabilities), len(x)), np.nan)
+        distribution, usual = self._distribution
+        excess = np.maximum(error - usual * distribution.scales(x, predicted) ** 2, 0)
+        found = distribution.at(x, predicted, probabilities, excess)
+        if self.group_residuals and (new := x[:, self.group] == UNSEEN).any():
+            beyond = np.zeros(np.count_nonzero(new)) if self.time is None else excess[new]
+            found[:, new] = self._group_distribution.at(x[new], predicted[new], probabilities, beyond)
+        return found
 
     @cached_property
-    def _range(self) -> tuple[Array, Array]:
-        return np.array([f.low for f in self.features]), np.array([f.high for f in self.features])
+    def _spreader(self) -> Spreader:
+        return self.predictor.spreader(self.weighs_precision)
 
     @cached_property
-    def _intervals(self) -> Intervals:
+    def _distribution(self) -> tuple[Quantiles, float] | None:
+        """With the curve's usual error, in squared scales. Held-out residuals hold that much of it already."""
+        residuals = self.residuals or self._training_residuals()
+        if len(residuals.values) < FEWEST_RESIDUALS:
+            return None
+        distribution, some = (
+            Quantiles(residuals, self.encoder.levels),
+            slice(None, None, len(residuals.values) // 100 + 1),
+        )
+        if self.residuals is None:
+            return distribution, 0.0
+        centre, error, _, family = self._spreader(residuals.x[some])
+        scales = distribution.scales(residuals.x[some], residuals.predicted[some])
+        return distribution, float(np.quantile(np.nan_to_num(error * family.mean_slope(centre) ** 2 / scales**2), 0.9))
+
+    @cached_property
+    def _group_distribution(self) -> Quantiles:
+        assert self.group_residuals is not None
+        return Quantiles(self.group_residuals, self.encoder.levels)
+
+    def _training_residuals(self) -> Residuals:
+        """Scaled up for their leverages, where the predictor knows them."""
         if not isinstance(self.predictor, Banded):
-            raise InputError("interval is for regression estimators: this model has none.")
-        return Intervals(self.predictor)
-
-    def _predicted(self, x: Array) -> Array:
-        return self.predictor.predict(x) if len(x) else np.empty(0)
-
-    def _input_flags(self, x: Array, outside: Mask) -> dict[str, Mask]:
-        if (np.abs(x) > LARGEST).any():
-            for feature, column in zip(self.features, x.T, strict=True):
-                numbers(feature.name, column)
-        absent = np.isnan(x)
-        categorical = np.array([feature.type == "category" for feature in self.features])
-        return {
-            "extrapolated": (outside & ~absent & ~categorical).any(axis=1),
-            "unseen_category": (x[:, categorical] == UNSEEN).any(axis=1),
-            "missing_input": absent.any(axis=1),
-        }
-
-    def _bounds(self, x: Array, predicted: Array, answered: Mask, interval: Interval) -> tuple[Array, Array]:
-        with serial_blas:  # numpy's and scipy's threads would spin against each other.
-            intervals, bounds = self._intervals, np.full((2, len(x)), np.nan)
-            if answered.any():
-                bounds[:, answered] = intervals.bounds(x[answered], predicted[answered], interval)
-        bounds[:, ~np.isfinite(bounds).all(axis=0)] = np.nan
-        return bounds[0], bounds[1]
+            predicted = self.predictor.predict(x := self.encoder.filled(self.training.x))
+            return Residuals(x, predicted, self.training.y - predicted, len(x))
+        rows, shares = self.predictor.residuals()
+        rows = rows.take(np.isfinite(rows.y))
+        return Residuals(rows.x, self._predicted(rows.x, None), rows.y, max(float(shares.sum()), len(rows) / 4))
 
     def _slopes(self, x: Array, answered: Mask) -> tuple[dict[str, Array], Mask]:
         numeric = [position for position, feature in enumerate(self.features) if feature.type != "category"]
         slopes = np.full((len(numeric), len(x)), np.nan)
         if answered.any():
-            slopes[:, answered] = self.predictor.slopes(x[answered]).T[numeric]
+            slopes[:, answered] = self._of_likeliest(x[answered], self.predictor.slopes(x[answered]), 2).T[numeric]
         slopes[~np.isfinite(slopes)] = np.nan
         by_name = {self.features[position].name: row for position, row in zip(numeric, slopes, strict=True)}
         return by_name, answered & np.isnan(slopes).any(axis=0)
-
-
-def labelled_rows(
-    features: tuple[Feature, ...], target: Target, table: TableLike, role: str
-) -> tuple[Sample, RowCounts, Mask]:
-    """A table's complete rows, encoded; their count; and which they are."""
-    parts: list[Feature | Target] = [*features, target]
-    columns = read_columns(table, [part.name for part in parts], role)
-    with reading(role):
-        encoded = np.column_stack([part.encode(column) for part, column in zip(parts, columns, strict=True)])
-    complete = np.asarray(~np.isnan(encoded).any(axis=1))
-    if not complete.any():
-        raise InputError(f"{role} has no row with a value for {quoted(target.name)} and for every feature.")
-    used = int(complete.sum())
-    return Sample(encoded[complete, :-1], encoded[complete, -1]), RowCounts(used, len(encoded) - used), complete
-
-
-def _scattered(answers: Array, rows: Mask | None) -> Array:
-    if rows is None:
-        return answers
-    spread = np.full(len(rows), np.nan)
-    spread[rows] = answers
-    return spread

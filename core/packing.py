@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import kernelwright.core.estimators  # noqa: F401  Registers every stored class.
+from kernelwright.core.data.encoder import Encoder
 from kernelwright.core.families import Binomial
 from kernelwright.core.model import Model
 from kernelwright.core.stored import STORED
@@ -30,6 +31,10 @@ def pack(model: Model) -> tuple[str, Arrays]:
             return {"type": tags[type(value)], "fields": parts}
         if isinstance(value, tuple):
             return {"tuple": [encoded(entry) for entry in value]}
+        if isinstance(value, list):
+            return [encoded(entry) for entry in value]
+        if isinstance(value, dict):
+            return {"dict": {name: encoded(entry) for name, entry in value.items()}}
         return value.item() if isinstance(value, np.generic) else value
 
     return json.dumps({"format": FORMAT_VERSION, "model": encoded(model)}), arrays
@@ -41,6 +46,9 @@ def _from_format_1(tag: str, parts: dict[str, Any]) -> tuple[str, dict[str, Any]
         return parts.pop("name"), {name: part for name, part in parts.items() if part is not None}
     if tag == "probability":
         return "linked_curve", {"expansion": parts["logit"], "family": Binomial()}
+    if tag == "model":
+        encoder = Encoder(parts.pop("features"), parts.pop("target"))
+        return tag, parts | {"encoder": encoder, "weighs_precision": False}
     return tag, parts
 
 
@@ -49,6 +57,10 @@ def unpack(text: str, arrays: Arrays) -> Model:
         match value:
             case {"array": name}:
                 return arrays[name]
+            case list():
+                return [decoded(entry) for entry in value]
+            case {"dict": entries}:
+                return {name: decoded(entry) for name, entry in entries.items()}
             case {"tuple": entries}:
                 return tuple(decoded(entry) for entry in entries)
             case {"type": tag, "fields": parts}:

@@ -4,91 +4,164 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from kernelwright.core.data.copies import merged_copies
+from kernelwright.core.arrays import Index, Mask
 from kernelwright.core.data.features import matching_names, read_columns
+from kernelwright.core.data.replicates import merged, replicated_points
 from kernelwright.core.data.rows import Rows
+from kernelwright.core.data.structure import found_roles
 from kernelwright.core.data.table import TableLike
 from kernelwright.core.data.training import Training, read_training, read_weights
 from kernelwright.core.errors import BudgetError, InputError, quoted, reading
 from kernelwright.core.estimator import Task
-from kernelwright.core.families import FAMILIES, Binomial, Family
+from kernelwright.core.families import FAMILIES, Binomial, Family, Gaussian, Multinomial
 from kernelwright.core.kernels import KERNELS
-from kernelwright.core.model import Sample, labelled_rows
-from kernelwright.core.report import Notice, RowCounts
+from kernelwright.core.report import Notice
 from kernelwright.core.runtime import current
 from kernelwright.core.selection.folds import Folds
 from kernelwright.core.selection.grids import bandwidths, candidate_count, needs_choosing
-from kernelwright.core.selection.schemes import make_folds, requested_scheme
-from kernelwright.core.spec import CrossValidation, FitSpec, KernelRidge, Penalised, Scheme, kernels
-
-_REFITTED_FOLDS = 5
-"""The default where leave-one-out has no shortcut."""
+from kernelwright.core.selection.schemes import default_folds, make_folds, requested_scheme
+from kernelwright.core.spec import (
+    CrossValidation,
+    FitSpec,
+    KernelRidge,
+    Member,
+    Penalised,
+    Scheme,
+    Term,
+    kernels,
+)
 
 
 @dataclass(frozen=True)
 class Prepared:
+    spec: FitSpec
+    """With the group and the time that were found."""
     training: Training
     task: Task
+    rows: Rows
+    """The training rows that count: those of positive weight that are not wild."""
+    kept: Index
+    """Their places among the training rows."""
+    points: Index | None
+    """Each one's row in the task, where replicates were merged."""
     scheme: Scheme | None
-    """As it is reported: leave-one-out on merged copies holds out groups of the table's rows."""
-    test: tuple[Sample, RowCounts] | None
+    """As it is reported: leave-one-out on merged replicates holds out groups of the table's rows."""
+    holdout: Rows | None
     notices: list[Notice]
 
+    def without(self, wild: Mask) -> "Prepared":
+        return _prepared(self.spec, self.training, self.holdout, ~wild)
 
-def prepare(data: TableLike, spec: FitSpec, test: TableLike | None, holdout: TableLike | None) -> Prepared:
-    cv, estimator = spec.cv or CrossValidation(), spec.estimator
-    scheme = requested_scheme(cv, holdout is not None)
-    if estimator and (count := candidate_count(estimator)) > (most := current().max_candidates):
-        raise BudgetError(f"The grids cross to {count:,} candidates, and max_candidates is {most:,}: use fewer values.")
+
+def prepare(
+    data: TableLike, spec: FitSpec, test: TableLike | None, holdout: TableLike | None, finds_roles: bool = True
+) -> Prepared:
+    scheme = requested_scheme(spec.cv or CrossValidation(), holdout is not None)
+    for member in spec.members:
+        if (count := candidate_count(member)) > (most := current().max_candidates):
+            raise BudgetError(
+                f"The grids cross to {count:,} candidates, and max_candidates is {most:,}: use fewer values."
+            )
+        _check_kernel_settings(member)
     training = read_training(data, spec)
-    rows, notices, folds = training.rows, list(training.notices), None
-    names = [feature.name for feature in training.features]
-    tried = bandwidths(estimator, rows, names) if estimator else [np.full(len(names), np.nan)]
-    classifies, family = training.target.classes is not None, _family(spec, training)
-    if isinstance(estimator, Penalised):
-        _check_kernel_settings(estimator)
+    automatic = spec.estimator is None or (scheme is None and all(member.finds_structure for member in spec.members))
+    if finds_roles and automatic:
+        spec, training = _with_found_roles(data, spec, training)
+    if test is not None:
+        training.encoder.labelled(test, "test")
+    held = None
+    if holdout is not None:
+        held, notices = _holdout_rows(holdout, training, spec)
+        training = replace(training, notices=training.notices + notices)
+    return _prepared(spec, training, held, np.ones(len(training.rows), dtype=np.bool_))
 
+
+def _with_found_roles(data: TableLike, spec: FitSpec, training: Training) -> tuple[FitSpec, Training]:
+    features = training.encoder.features
+    group, time = found_roles(training.rows, features, _position(training, spec.group))
+    if spec.time is None and time is not None and (spec.estimator is None or features[time].type == "date"):
+        spec = replace(spec, time=features[time].name)
+    if spec.group is None and group is not None and features[group].name != spec.time:
+        spec = replace(spec, group=features[group].name)
+        training = read_training(data, spec)
+    return spec, training
+
+
+def _position(training: Training, name: str | None) -> int | None:
+    names = dict.fromkeys((feature.name for feature in training.encoder.features), ())
+    return next((list(names).index(found) for found in matching_names(names, name)), None) if name else None
+
+
+def _prepared(spec: FitSpec, training: Training, holdout: Rows | None, counted: Mask) -> Prepared:
+    cv, every, names = spec.cv or CrossValidation(), training.rows, training.encoder.names
+    scheme, folds, points, notices = requested_scheme(cv, holdout is not None), None, None, list(training.notices)
+    kept = np.flatnonzero(counted := counted & (every.w > 0))
+    # A row of weight zero changes no fit, though it still counts for `ridge_per_row`.
+    rows = fitted = every if counted.all() else replace(every.take(kept), copies=len(every) / len(kept))
+    family, time = _family(spec, training, rows), _position(training, spec.time)
+    tried = [bandwidths(member, every, names) for member in spec.members]
     if scheme:
-        held = None if holdout is None else _holdout_rows(holdout, training, spec, notices)
-        folds = _weighty_folds(make_folds(scheme, cv, rows, keys=training.keys, holdout=held, stratify=classifies))
-    rows = _weighty(rows)
-    if folds:
-        folds = replace(folds, rows=replace(folds.rows, copies=rows.copies) if holdout is not None else rows)
-    elif spec.cv or not estimator or needs_choosing(estimator):
-        merged = merged_copies(rows)
-        if merged:
-            detail = f"{len(rows) - len(merged):,} rows repeat other rows. Each row was held out with its copies."
+        folds = make_folds(scheme, cv, every, keys=training.keys, holdout=holdout, stratify=family.metric == "log_loss")
+        folds = _among(folds, np.append(counted, holdout.w > 0 if holdout else []).astype(np.bool_))
+        folds = replace(folds, rows=replace(folds.rows, copies=rows.copies) if holdout else rows)
+    elif spec.cv or needs_choosing(spec.estimator):
+        points = replicated_points(rows)
+        if points is not None:
+            detail = f"{len(rows):,} rows lie at {points.max() + 1:,} points, and each point was held out whole."
             notices.append(Notice("repeated_rows", detail))
-            rows = merged
-        scheme = "loo" if family.metric == "mse" else "kfold"
-        default = replace(cv, folds=min(_REFITTED_FOLDS, max(len(rows), 2)))
-        folds = make_folds(scheme, default, rows, keys=None, holdout=None, stratify=classifies)
-        scheme = "group" if merged else scheme
-    test_rows = None if test is None else labelled_rows(training.features, training.target, test, "test")[:2]
-    return Prepared(training, Task(rows, folds, tried, names, family), scheme, test_rows, notices)
+        if points is not None and family == Gaussian():
+            fitted = merged(rows, points)
+        folds = default_folds(fitted, cv, family, points if fitted is rows else None)
+        scheme, points = folds.scheme if points is None else "group", None if fitted is rows else points
+    elif family == Gaussian() and any(member.terms for member in spec.members if isinstance(member, Penalised)):
+        # As when these settings were chosen.
+        fitted = rows if (points := replicated_points(rows)) is None else merged(rows, points)
+    task = Task(
+        fitted,
+        folds,
+        tried[0] if tried else [],
+        names,
+        family,
+        group=_position(training, spec.group),
+        time=time,
+        dated=time is not None and training.encoder.features[time].type == "date",
+        support=family.support if family != Gaussian() else _support(rows, time),
+    )
+    return Prepared(spec, training, task, rows, kept, points, scheme, holdout, notices)
 
 
-def _family(spec: FitSpec, training: Training) -> Family:
-    rows, name = _weighty(training.rows), quoted(training.target.name)
-    if training.target.classes:
-        if spec.family:
+def _support(rows: Rows, time: int | None) -> tuple[float, float]:
+    """A target that was never negative is taken to be an amount, and one that also never passed 1 a share."""
+    if rows.y.min() < 0:
+        return -np.inf, np.inf
+    return 0.0, 1.0 if rows.y.max() == 1 or (rows.y.max() < 1 and time is None) else np.inf
+
+
+def _family(spec: FitSpec, training: Training, rows: Rows) -> Family:
+    name = quoted(training.encoder.target.name)
+    if classes := training.encoder.target.classes:
+        if spec.family_name not in ("auto", "gaussian") or spec.family == "gaussian":
             raise InputError(f"family is for a target of numbers, and {name} holds labels: leave it out.")
         if rows.y.min() == rows.y.max():
-            raise InputError("weights: every row of one class has weight zero, and a classification needs two classes.")
-        return Binomial()
-    family = FAMILIES[spec.family or "gaussian"]
-    if family.metric != "mse" and not isinstance(spec.estimator, KernelRidge):
+            raise InputError(
+                "weights: the rows of positive weight hold one class, and a classification needs two classes."
+            )
+        return Binomial() if len(classes) == 2 else Multinomial(len(classes))
+    family = FAMILIES.get(spec.family_name, Gaussian())
+    if family != Gaussian() and not all(isinstance(member, KernelRidge) for member in spec.members):
         raise InputError(f'The {family.name} family needs the estimator kind "kernel_ridge".')
-    if rows.y.min() < family.support[0]:
-        raise InputError(
-            f"family: {name} holds {rows.y.min():g}, and {family.name} needs {family.support[0]:g} or more."
-        )
+    if fault := family.refusal(rows.y):
+        raise InputError(f"family: {name} holds {rows.y.min():g}, and {family.name} needs {fault}.")
     return family
 
 
-def _check_kernel_settings(estimator: Penalised) -> None:
+def _check_kernel_settings(estimator: Member | Term) -> None:
     """A setting such as `degree` is given only with a kernel that has it, and always if it has no default."""
-    named = [KERNELS[name] for name in kernels(estimator)]
+    if not isinstance(estimator, Penalised | Term):
+        return
+    named = (
+        [KERNELS[estimator.kernel]] if isinstance(estimator, Term) else [KERNELS[name] for name in kernels(estimator)]
+    )
     for kernel in KERNELS.values():
         for setting, default in kernel.defaults.items():
             given = getattr(estimator, setting) is not None
@@ -96,31 +169,29 @@ def _check_kernel_settings(estimator: Penalised) -> None:
                 raise InputError(f"{setting} belongs to the {kernel.name} kernel: choose that kernel, or leave it out.")
             if kernel in named and not given and default is None:
                 raise InputError(f"The {kernel.name} kernel needs a {setting}.")
+    if isinstance(estimator, Penalised):
+        for term in [*(estimator.terms or []), *((estimator.leaves and estimator.leaves.terms) or [])]:
+            _check_kernel_settings(term)
 
 
-def _holdout_rows(table: TableLike, training: Training, spec: FitSpec, notices: list[Notice]) -> Rows:
+def _holdout_rows(table: TableLike, training: Training, spec: FitSpec) -> tuple[Rows, list[Notice]]:
     """Its rows weigh 1 unless it has the weights column too."""
-    held, counts, complete = labelled_rows(training.features, training.target, table, "cv.data")
-    weights, known = None, np.ones(counts.used, dtype=bool)
+    encoder = training.encoder
+    x, y, usable = encoder.labelled(table, "cv.data")
+    x, weights = encoder.filled(x), None
+    known = ~np.isnan(x.sum(axis=1))
     if spec.weights is not None and matching_names(table, spec.weights):
-        column = read_columns(table, [spec.weights, training.target.name], "cv.data")[0]
         with reading("cv.data"):
-            weights = read_weights(spec.weights, column)[complete]
-        known = ~np.isnan(weights)
-    if dropped := counts.dropped + int((~known).sum()):
-        notices.append(Notice("holdout_rows_dropped", f"{dropped:,} rows of cv.data were dropped for a missing value."))
-    return Rows(held.x, held.y, weights, training.rows.levels).take(known)
+            weights = read_weights(
+                spec.weights, read_columns(table, [spec.weights, encoder.target.name], "cv.data")[0]
+            )[usable]
+        known &= ~np.isnan(weights)
+    dropped = len(usable) - int(known.sum())
+    notices = [Notice("holdout_rows_dropped", f"{dropped:,} rows of cv.data were dropped for a missing value.")]
+    return Rows(x, y, weights, encoder.levels).take(known), notices if dropped else []
 
 
-def _weighty(rows: Rows) -> Rows:
-    """A row of weight zero changes no fit, though it still counts for `ridge_per_row`."""
-    if rows.weights is None or rows.weights.all():
-        return rows
-    return replace(rows.take(rows.weights > 0), copies=len(rows) / np.count_nonzero(rows.weights))
-
-
-def _weighty_folds(folds: Folds) -> Folds:
-    weighty = folds.rows.w > 0
-    if any(len(labels) == 0 or labels.min() == labels.max() for labels in folds.labels[:, weighty]):
+def _among(folds: Folds, counted: Mask) -> Folds:
+    if any(len(labels) == 0 or labels.min() == labels.max() for labels in folds.labels[:, counted]):
         raise InputError("Cross-validation needs rows of positive weight both to train on and to hold out.")
-    return folds if weighty.all() else replace(folds.among(np.flatnonzero(weighty)), sources=None)
+    return folds if counted.all() else replace(folds.among(np.flatnonzero(counted)), sources=None)

@@ -3,9 +3,10 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from kernelwright.core.spec import Scheme
+from kernelwright.core.spec import Leaves, Scheme, Term
+from kernelwright.core.stored import stored
 
-Kind = Literal["nadaraya_watson", "local_polynomial", "kernel_ridge", "kernel_logistic"]
+Kind = Literal["nadaraya_watson", "local_polynomial", "kernel_ridge", "kernel_logistic", "average"]
 Metric = Literal["mse", "log_loss", "deviance"]
 
 
@@ -17,6 +18,7 @@ class Notice:
     detail: str
 
 
+@stored("steps")
 @dataclass(frozen=True)
 class Steps:
     """The gradient descent that was run."""
@@ -25,14 +27,16 @@ class Steps:
     step_size: float
 
 
+@stored("settings")
 @dataclass(frozen=True, kw_only=True)
 class Settings:
     """An estimator with every setting decided."""
 
     kind: Kind
-    kernel: str
-    bandwidth: list[float]
-    """One per feature, in its own units."""
+    kernel: str | None = None
+    bandwidth: list[float] | None = None
+    """One per feature, in its own units. A sum of `terms` has neither this nor `kernel`."""
+    gap_bandwidth: dict[str, float] | None = None
     degree: int | None = None
     period: float | None = None
     family: str | None = None
@@ -47,13 +51,21 @@ class Settings:
     descent: Steps | None = None
     positive: str | None = None
     """The label whose probability is predicted."""
+    terms: list[Term] | None = None
+    shared_noise: float | None = None
+    log_shift: float | None = None
+    leaves: Leaves | None = None
+    warp: float | None = None
+    weight: float | None = None
+    members: list["Settings"] | None = None
+    """Of an average, the heaviest first. Its `kernel` and `bandwidth` are that one's."""
 
 
 @dataclass(frozen=True)
 class RowCounts:
     used: int
     dropped: int
-    """Rows with a missing value in a used column."""
+    """Rows that lack the target or a weight, or a feature where gaps are dropped."""
 
 
 @dataclass(frozen=True)
@@ -77,7 +89,7 @@ class Errors:
     log_loss: float | None = None
     accuracy: float | None = None
     auc: float | None = None
-    """Absent where the rows hold one class."""
+    """Absent where the rows hold one class, or the model has more than two."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -86,7 +98,31 @@ class Metrics(Errors):
 
     rows: RowCounts
     unanswered: int
-    """Complete rows that the model could not answer, scored against the training mean."""
+    """Used rows that the model could not answer, scored against the training mean."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class HeldOutErrors(Errors):
+    """In the target's units, and raised for the settings that were chosen on the same rows."""
+
+    baseline_log_loss: float | None = None
+    """That of the classes' shares."""
+    column: str | None = None
+    """The group, or the time."""
+    horizon: float | None = None
+    """How far ahead the rows were, at most: in the column's units, and in days for a date."""
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """How good the model is, for each way that it may be used."""
+
+    rows: HeldOutErrors
+    """On new rows like the training ones."""
+    groups: HeldOutErrors | None = None
+    """On rows of new groups."""
+    future: HeldOutErrors | None = None
+    """On rows after the end."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -136,7 +172,7 @@ class CvReport:
     """The position of the chosen one in `candidates`."""
     candidates: list[Candidate]
     comparison: list[Candidate] | None = None
-    """Where no estimator was given: the best of each kind and kernel, lowest error first."""
+    """Of an average: it and each of its candidate members, on the same rows, lowest error first."""
 
 
 @dataclass(frozen=True)
@@ -154,11 +190,18 @@ class FitReport:
     target: str
     features: list[str]
     estimator: Settings
+    bandwidths: dict[str, float] | None = None
+    """By feature: those of `estimator`, or of the first term that has the feature."""
+    family: str | None = None
+    """As it was given or chosen. A classifier has none."""
     rows: RowCounts
+    wild_rows: list[int] | None = None
+    """Up to 1,000 of the rows, counted from 0, that the robust family left out."""
     solver: Solver
     effective_df: float | None = None
     """The trace of the smoother matrix, where it was computed."""
     cv: CvSummary | None = None
+    held_out: HeldOut | None = None
     test: Metrics | None = None
     loss_by_step: list[Loss] | None = None
     notices: list[Notice] = field(default_factory=list)

@@ -1,20 +1,22 @@
 """What a fit is asked to do. These classes are also the service's request schema, so a setting is stated once."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 from kernelwright.core.errors import InputError
+from kernelwright.core.stored import stored
 
 SmoothingKernel = Literal["gaussian", "epanechnikov", "tricube", "biweight", "triangular", "uniform"]
 RidgeKernel = Literal["gaussian", "matern12", "matern32", "matern52", "laplacian", "periodic", "linear", "polynomial"]
-FamilyName = Literal["gaussian", "poisson"]
+TermKernel = RidgeKernel | Literal["additive", "group", "brownian", "seasonal"]
+FamilyName = Literal["auto", "gaussian", "robust", "poisson", "gamma"]
 Scheme = Literal["loo", "kfold", "blocked", "group", "forward", "holdout"]
 
 SMALLEST, LARGEST = 1e-100, 1e100
 """Settings and data stay within these, so that their squares and ratios fit a float."""
-MAX_STEPS, MAX_REPEATS = 1_000_000, 100
+MAX_STEPS, MAX_REPEATS, MAX_PARTS, MAX_QUANTILES = 1_000_000, 100, 50, 200
 """Far above what a study needs."""
 
 
@@ -86,13 +88,52 @@ def _require(name: str, setting: object, low: float = SMALLEST, high: float = LA
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Smoother:
+class _Member:
+    warp: float | None = None
+    """Fit on features whose far values are softly clipped (0), on their ranks (1), or on a blend of the two."""
+    gap_bandwidth: dict[str, float] | None = None
+    """By feature: the bandwidth of the indicator of its gaps. By default it is `auto` where another is, or else 1."""
+    family: FamilyName | None = None
+    """As the request's own `family`, which comes first."""
+    weight: float | None = None
+    """In an average."""
+
+    def __post_init__(self) -> None:
+        _require("warp", self.warp, 0, 1)
+        _require("gap_bandwidth", self.gap_bandwidth or None)
+        _require("weight", self.weight)
+
+    @property
+    def textbook(self) -> bool:
+        """Whether it fixes its bandwidth, and so asks for the formula on complete rows."""
+        given = getattr(self, "bandwidth", None), getattr(self, "gamma", None)
+        return self.gap_bandwidth is None and any(map(_is_fixed, given))
+
+    @property
+    def finds_structure(self) -> bool:
+        """Whether its bandwidths are all `auto`, so that a column may turn out to be a group."""
+        return (
+            getattr(self, "bandwidth", None) in (None, "auto")
+            and not getattr(self, "gamma", None)
+            and not getattr(self, "terms", None)
+        )
+
+
+def _is_fixed(setting: object) -> bool:
+    if isinstance(setting, dict):
+        return all(map(_is_fixed, setting.values()))
+    return isinstance(setting, int | float | list) or setting == "silverman"
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Smoother(_Member):
     kernel: SmoothingKernel | SmoothingKernelGrid = "gaussian"
     """Weighs each training row by its distance from the query, as a product over the features."""
     bandwidth: Bandwidth = "auto"
     """In each feature's own units. A number serves all features; a list or a name-keyed object gives one each."""
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         _require("kernel", self.kernel)
         _require("bandwidth", self.bandwidth)
 
@@ -131,8 +172,51 @@ class Descent:
         _require("descent.step_size", self.step_size)
 
 
+@stored("term")
 @dataclass(frozen=True, kw_only=True)
-class Penalised:
+class Term:
+    """One kernel in a sum. Marginal likelihood sets what is `auto`."""
+
+    kernel: TermKernel
+    features: list[str] | None = None
+    """By default all of them."""
+    bandwidth: float | list[float] | dict[str, float] | Literal["auto"] = "auto"
+    variance: float | Literal["auto"] = "auto"
+    """What the kernel is multiplied by."""
+    degree: int | None = None
+    """Of `polynomial`, 1 to 10, or of `additive`, 1 or 2. By default 2."""
+    period: float | None = None
+    """Of `periodic` and `seasonal`, in their features' units."""
+
+    def __post_init__(self) -> None:
+        for name in "features", "bandwidth", "period":
+            _require(f"terms: {name}", getattr(self, name))
+        _require("terms: variance", self.variance, SMALLEST**3, LARGEST**3)
+        _require("terms: degree", self.degree, 1, 2 if self.kernel == "additive" else 10)
+
+
+@stored("leaves_settings")
+@dataclass(frozen=True, kw_only=True)
+class Leaves:
+    """Exact fits on small overlapping parts of the table, of what a fit on `max_rank` centres leaves."""
+
+    terms: list[Term] | None = None
+    """By default one `matern12` term."""
+    ridge: float | None = None
+    """By default marginal likelihood sets it."""
+
+    def __post_init__(self) -> None:
+        _require("leaves.ridge", self.ridge, SMALLEST**3, LARGEST**3)
+        _require_count("leaves.terms", self.terms)
+
+
+def _require_count(name: str, entries: Sequence[object] | None) -> None:
+    if entries is not None and not 1 <= len(entries) <= MAX_PARTS:
+        raise InputError(f"{name} must list from 1 to {MAX_PARTS} entries, not {len(entries):,}.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Penalised(_Member):
     """The settings that kernel ridge and kernel logistic share."""
 
     kernel: RidgeKernel | RidgeKernelGrid = "gaussian"
@@ -154,22 +238,51 @@ class Penalised:
     max_rank: int | None = None
     """The most centres that the model may keep."""
     descent: Descent | None = None
+    terms: list[Term] | None = None
+    """In place of `kernel` and `bandwidth`: a sum of kernels."""
+    shared_noise: float | None = None
+    """With `terms`: noise that no weight averages away. A row's is this plus ridge / weight."""
+    log_shift: float | None = None
+    """With `terms`: fit log(target + log_shift). Predictions are still means, in the target's units."""
+    leaves: Leaves | None = None
+    """With `terms`. A tuned fit of many rows has them by default."""
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         _require("kernel", self.kernel)
         _require("degree", self.degree, 1, 10, whole=True)
         _require("bandwidth", self.bandwidth)
         _require("period", self.period)
         _require("gamma", self.gamma)
-        _require("ridge", self.ridge, low=0)
+        _require("ridge", self.ridge, 0, LARGEST**3 if self.terms else LARGEST)
         _require("ridge_per_row", self.ridge_per_row, low=0)
         _require("max_rank", self.max_rank, 1, 1e9)
-        if self.bandwidth is not None and self.gamma is not None:
+        _require("shared_noise", self.shared_noise, 0, LARGEST**3)
+        _require("log_shift", self.log_shift, -(LARGEST**2), LARGEST**2)
+        _require_count("terms", self.terms)
+        if self.terms and (self.kernel != "gaussian" or any((self.bandwidth, self.gamma, self.degree, self.period))):
+            raise InputError(
+                "terms take the place of kernel, bandwidth, gamma, degree and period: give those in each term."
+            )
+        if not self.terms and (self.leaves or self.shared_noise or self.log_shift is not None):
+            raise InputError("leaves, log_shift and shared_noise belong to terms: give those too.")
+        # A result gives both of each pair, and may be sent back.
+        if self.bandwidth is not None and self.gamma is not None and not _agree(self.bandwidth, self.gamma):
             raise InputError("bandwidth and gamma say the same thing: give one of them.")
-        if self.ridge is not None and self.ridge_per_row is not None:
+        if (
+            self.ridge is not None
+            and self.ridge_per_row is not None
+            and not (_is_fixed(self.ridge) and _is_fixed(self.ridge_per_row))
+        ):
             raise InputError("ridge and ridge_per_row say the same thing: give one of them.")
         if self.gamma is not None and set(kernels(self)) != {"gaussian"}:
             raise InputError("gamma belongs to the gaussian kernel: give bandwidth for the others.")
+
+
+def _agree(bandwidth: Bandwidth, gamma: Tunable) -> bool:
+    if not isinstance(bandwidth, list) or not isinstance(gamma, int | float):
+        return False
+    return all(math.isclose(2 * gamma * each**2, 1) for each in bandwidth)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -188,7 +301,37 @@ class KernelLogistic(Penalised):
     """The label whose probability is predicted; by default the one that sorts last."""
 
 
-Estimator = NadarayaWatson | LocalPolynomial | KernelRidge | KernelLogistic
+Member = NadarayaWatson | LocalPolynomial | KernelRidge | KernelLogistic
+
+
+@dataclass(frozen=True, kw_only=True)
+class Average:
+    """The weighted mean of several models. Without weights, their held-out errors set them."""
+
+    kind: Literal["average"] = "average"
+    members: list[Member]
+    family: FamilyName | None = None
+    """As the request's own `family`, which comes first."""
+    positive: str | bool | float | None = None
+    """For classifiers: the label whose probability is predicted."""
+    kernel: str | None = None
+    """With `bandwidth`, what a result says of its heaviest member. Neither is read."""
+    bandwidth: list[float] | None = None
+
+    def __post_init__(self) -> None:
+        _require_count("members", self.members)
+        if len({member.weight is None for member in self.members}) > 1:
+            raise InputError("members: give each a weight, or none of them.")
+        if len({isinstance(member, KernelLogistic) for member in self.members}) > 1:
+            raise InputError(
+                "members: kernel_logistic predicts a probability, and cannot be averaged with other kinds."
+            )
+        if len({member.family for member in self.members} - {None}) > 1:
+            raise InputError("members must have the same family.")
+
+
+Estimator = Member | Average
+KINDS = {kind.kind: kind for kind in (NadarayaWatson, LocalPolynomial, KernelRidge, KernelLogistic, Average)}
 
 
 def kernels(estimator: _Smoother | Penalised) -> list[str]:
@@ -229,11 +372,56 @@ class FitSpec:
     weights: str | None = None
     """A column that multiplies each row's loss."""
     estimator: Estimator | None = None
-    """By default the kinds are compared and the best is kept."""
+    """By default an average of sums of kernels."""
     family: FamilyName | None = None
-    """How the target scatters about its mean."""
+    """How the target scatters about its mean: by default `auto` with no estimator, and `gaussian` with one."""
+    missing: Literal["keep", "drop"] | None = None
+    """What becomes of a row that lacks a feature: by default it is kept, unless the bandwidth is fixed."""
+    missing_codes: list[float] | None = None
+    """Numbers that stand for a missing value. By default they are found; an empty list says that there are none."""
+    categories: list[str] | None = None
+    """Columns of numbers that are labels."""
+    group: str | None = None
+    """The column that names the subject, sample or site whose rows share their noise. By default it is found."""
+    time: str | None = None
+    """The column that orders the rows. By default a date, or a feature that acts as one."""
     cv: CrossValidation | None = None
     """Runs when something is to be chosen, or when it is given."""
+
+    @property
+    def roles(self) -> dict[str, str]:
+        """The columns that are named for a role."""
+        named = {role: getattr(self, role) for role in ("target", "weights", "group", "time")}
+        return {
+            role: name
+            for role, name in (named | {"cv.column": self.cv.column if self.cv else None}).items()
+            if name is not None
+        }
+
+    @property
+    def members(self) -> list[Member]:
+        return (
+            self.estimator.members
+            if isinstance(self.estimator, Average)
+            else [self.estimator]
+            if self.estimator
+            else []
+        )
+
+    @property
+    def keeps_gaps(self) -> bool:
+        return (
+            self.missing == "keep"
+            if self.missing
+            else not (self.members and all(each.textbook for each in self.members))
+        )
+
+    @property
+    def family_name(self) -> FamilyName:
+        named = self.family or next(
+            (each.family for each in [self.estimator, *self.members] if each and each.family), None
+        )
+        return named or ("gaussian" if self.estimator else "auto")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -248,3 +436,8 @@ class Interval:
     def __post_init__(self) -> None:
         if not 0 < self.level < 1:
             raise InputError(f"interval.level must lie between 0 and 1, such as 0.95, not {self.level:g}.")
+
+
+def check_quantiles(probabilities: Sequence[float]) -> None:
+    if len(probabilities) > MAX_QUANTILES or not all(0 < probability < 1 for probability in probabilities):
+        raise InputError(f"quantiles must be up to {MAX_QUANTILES} numbers between 0 and 1, such as [0.05, 0.5, 0.95].")

@@ -3,16 +3,13 @@
 from collections.abc import Callable
 from typing import TypeVar
 
-from kernelwright.core.data.rows import Rows
-from kernelwright.core.report import Settings, Steps
-
 Class = TypeVar("Class", bound=type)
 
-STORED: dict[str, type] = {"rows": Rows, "settings": Settings, "steps": Steps}
+STORED: dict[str, type] = {}
 
 
 def stored(tag: str) -> Callable[[Class], Class]:
-    """Let models hold this dataclass. Its fields are arrays, JSON values, stored dataclasses or tuples of those."""
+    """Let models hold this dataclass. Its fields hold arrays, JSON values or stored dataclasses."""
 
     def register(cls: Class) -> Class:
         STORED[tag] = cls

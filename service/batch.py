@@ -1,7 +1,7 @@
 """Encoded rows to predict: the time and the memory that they will take, and their answers, a chunk at a time."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from kernelwright.core.arrays import Array
@@ -25,8 +25,8 @@ _WORKING_BYTES = 256
 """What the core may use meanwhile for each value of a row, and for its answer."""
 
 
-def rough_seconds(model: Model, rows: int, interval: Interval | None, slopes: bool) -> float:
-    return model.seconds(rows) * (1 + _INTERVAL_PASSES * (interval is not None) + _SLOPE_PASSES * slopes)
+def rough_seconds(model: Model, rows: int, bounded: bool, slopes: bool) -> float:
+    return model.seconds(rows) * (1 + _INTERVAL_PASSES * bounded + _SLOPE_PASSES * slopes)
 
 
 def check_time(pool: Pool, rows: int, seconds: float) -> None:
@@ -47,9 +47,14 @@ class Batch:
     x: Array
     interval: Interval | None
     slopes: bool
+    quantiles: Sequence[float] = ()
+
+    @property
+    def bounded(self) -> bool:
+        return self.interval is not None or bool(self.quantiles)
 
     def _predicted(self, rows: slice) -> Prediction:
-        return self.model.predict_matrix(self.x[rows], self.interval, self.slopes)
+        return self.model.predict_matrix(self.x[rows], self.interval, self.slopes, self.quantiles)
 
     def _pilot_seconds(self) -> float:
         """For the whole batch, from a few of its rows. Processor time, which other load hardly changes."""
@@ -67,9 +72,12 @@ class Batch:
             answers = 8 * rows * (values_in(self._predicted(slice(1))) + 1)  # One more for the flags.
             self.pool.rows.hold(self.x.nbytes + answers)
         # What intervals and slopes add differs tenfold between models, so it is measured.
-        if (self.interval or self.slopes) and plain * _MOST_PASSES > allowed and self._pilot_seconds() > allowed:
+        if (self.bounded or self.slopes) and plain * _MOST_PASSES > allowed and self._pilot_seconds() > allowed:
             # That pilot may have paid for what the model builds once. A call's fixed costs cancel in the ratio.
-            asked, bare = self._pilot_seconds(), replace(self, interval=None, slopes=False)._pilot_seconds()
+            asked, bare = (
+                self._pilot_seconds(),
+                replace(self, interval=None, slopes=False, quantiles=())._pilot_seconds(),
+            )
             check_time(self.pool, rows, min(asked, plain * asked / max(bare, 1e-9)))
 
     def _chunks(self, height: int) -> Iterator[tuple[int, Prediction]]:
@@ -79,5 +87,7 @@ class Batch:
 
     def predict(self) -> Prediction:
         """The settings fix the chunks, since an answer's last digits can depend on the rows computed with it."""
-        height = max(_PILOT_ROWS, self.pool.memory // 32 // (_WORKING_BYTES * (self.x.shape[1] + 1)))
+        height = max(
+            _PILOT_ROWS, self.pool.memory // 32 // (_WORKING_BYTES * (self.x.shape[1] + 1 + len(self.quantiles) // 4))
+        )
         return joined(self._chunks(height), len(self.x)) if len(self.x) > height else self._predicted(slice(None))

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from kernelwright.core.arrays import Index
+from kernelwright.core.arrays import Index, Mask
 from kernelwright.core.model import Prediction
 
 Flags = dict[str, Index]
@@ -68,6 +68,16 @@ def cut(found: Prediction, start: int, stop: int) -> Prediction:
 
     part: Prediction = _rebuilt([found], lambda arrays: arrays[0][start:stop], flags)
     return part
+
+
+def emptied(found: Prediction, rows: Mask) -> Prediction:
+    """With no answer in these rows."""
+
+    def values(arrays: Sequence[NDArray[Any]]) -> NDArray[Any]:
+        return np.where(rows, np.array(None, arrays[0].dtype), arrays[0])
+
+    blanked: Prediction = _rebuilt([found], values, _FIRST)
+    return blanked
 
 
 def values_in(found: Prediction) -> int:

@@ -96,6 +96,10 @@ def _same_type(name: str, column: Column, expected: ColumnType) -> Array:
     return numbers(name, column)
 
 
+def _uncoded(values: Array, codes: tuple[float, ...]) -> Array:
+    return np.where(np.isin(values, codes), np.nan, values) if codes else values
+
+
 def is_number(text: str) -> bool:
     try:
         float(text)
@@ -114,27 +118,38 @@ class Feature:
     """The training range, encoded."""
     levels: tuple[str, ...] = ()
     """A category's labels, sorted. A label's code is its position here."""
+    fill: float | None = None
+    """What stands in a gap. Without one, a row that lacks the feature has no answer."""
+    missing_codes: tuple[float, ...] = ()
+    optional: bool = False
+    """A group's column may be left out, for rows of a new group."""
 
     @cached_property
     def _codes(self) -> dict[str, float]:
         return {level: code for code, level in enumerate(self.levels)}
 
     def encode(self, column: Column) -> Array:
-        return _recoded(column, self._codes) if self.type == "category" else _same_type(self.name, column, self.type)
+        if self.type == "category":
+            return _recoded(column, self._codes)
+        return self.uncoded(_same_type(self.name, column, self.type))
+
+    def uncoded(self, values: Array) -> Array:
+        return _uncoded(values, self.missing_codes)
 
 
 @stored("target")
 @dataclass(frozen=True)
 class Target:
     name: str
-    classes: tuple[str, str] | None = None
-    """A classifier's labels: the one encoded as 0, then the positive one."""
+    classes: tuple[str, ...] | None = None
+    """A classifier's labels, in the order of their codes. Of two, the positive one is last."""
+    missing_codes: tuple[float, ...] = ()
 
     def encode(self, column: Column) -> Array:
         if self.classes is None:
-            return _same_type(self.name, column, "number")
-        encoded = _recoded(column, {self.classes[0]: 0.0, self.classes[1]: 1.0})
+            return _uncoded(_same_type(self.name, column, "number"), self.missing_codes)
+        encoded = _recoded(column, {name: code for code, name in enumerate(self.classes)})
         if (encoded == UNSEEN).any():
             row = int(np.argmax(encoded == UNSEEN))
-            raise CellError(f"{quoted(self.name)} has a label in ", row, f" that is neither of {listed(self.classes)}.")
+            raise CellError(f"{quoted(self.name)} has a label in ", row, f" that is not among {listed(self.classes)}.")
         return encoded

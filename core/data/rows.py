@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from kernelwright.core.arrays import Array, Index, Mask
+from kernelwright.core.stored import stored
 
 SCALE_ROWS = 20_000
 """Enough to know a scale within a percent."""
@@ -13,6 +14,7 @@ _FENCE, _INFLATION = 20, 3
 """Values so many interquartile ranges out, such as −9999, set no scale if they inflate it so many times."""
 
 
+@stored("rows")
 @dataclass(frozen=True)
 class Rows:
     """Complete, finite rows. Numbers keep their own units and origin, dates are days, and categories are codes.
@@ -36,6 +38,9 @@ class Rows:
     def take(self, index: Index | Mask | slice) -> "Rows":
         weights = None if self.weights is None else self.weights[index]
         return replace(self, x=self.x[index], y=self.y[index], weights=weights)
+
+    def only(self, columns: Index) -> "Rows":
+        return replace(self, x=self.x[:, columns], levels=tuple(self.levels[at] for at in columns))
 
     @cached_property
     def w(self) -> Array:

@@ -1,11 +1,13 @@
-"""From a table and the roles of its columns to complete, encoded training rows."""
+"""From a table and the roles of its columns to an encoder and the training rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from kernelwright.core.arrays import Array, Mask
+from kernelwright.core.arrays import Array, Index, Mask
+from kernelwright.core.data.encoder import Encoder
 from kernelwright.core.data.features import (
+    UNSEEN,
     Feature,
     Target,
     as_categories,
@@ -14,23 +16,29 @@ from kernelwright.core.data.features import (
     read_columns,
     used_levels,
 )
+from kernelwright.core.data.missing_codes import found_codes
 from kernelwright.core.data.rows import Rows
 from kernelwright.core.data.table import Categories, Column, TableLike, column_type, label, missing
-from kernelwright.core.data.text_columns import id_like, mistyped, vet_category
+from kernelwright.core.data.text_columns import FEW_LEVELS, id_like, mistyped, vet_category
 from kernelwright.core.errors import CellError, InputError, listed, quoted, unknown_name
 from kernelwright.core.report import Notice, RowCounts
 from kernelwright.core.spec import FitSpec, KernelLogistic
 
+_MOST_CLASSES = 100
+"""Time and memory grow with each, and a text with more values is seldom a class."""
 _MANY_DROPPED = 0.1
 """Losing a larger share may bias the fit."""
 
 
 @dataclass(frozen=True)
 class Training:
-    features: tuple[Feature, ...]
-    target: Target
+    encoder: Encoder
+    encoded: Array
+    """The rows with their gaps."""
     rows: Rows
-    """Weights of zero are still among them."""
+    """Filled. Weights of zero are still among them."""
+    positions: Index
+    """Each row's place in the table."""
     keys: Array | None
     """`cv.column`, as numbers that sort as its values do."""
     counts: RowCounts
@@ -38,46 +46,50 @@ class Training:
 
 
 def read_training(data: TableLike, spec: FitSpec) -> Training:
-    wanted = {"target": spec.target, "weights": spec.weights, "cv.column": spec.cv.column if spec.cv else None}
-    roles = {role: find_name(data, name, role) for role, name in wanted.items() if name is not None}
+    roles = {role: find_name(data, name, role) for role, name in spec.roles.items()}
     names = _feature_names(data, spec, roles)
-    used = [*roles.values(), *names]
+    used = list(dict.fromkeys([*roles.values(), *names]))
     columns = dict(zip(used, read_columns(data, used, "data"), strict=True))
     if not len(columns[roles["target"]]):
         raise InputError("data has no rows: send at least one.")
-    gaps = {name: missing(column) for name, column in columns.items()}
-    names, notices = _usable({name: columns[name] for name in names}, gaps, named=spec.features is not None)
-    complete, dropped = _complete_rows({name: gaps[name] for name in [*roles.values(), *names]})
-    kept = slice(None) if complete.all() else complete
-    size = int(complete.sum())
+    declared = {find_name(data, name, "categories") for name in spec.categories or []} | {roles.get("group")}
+    numeric = [
+        name for name in [roles["target"], *names] if column_type(columns[name]) == "number" and name not in declared
+    ]
+    codes, notices = _missing_codes({name: numbers(name, columns[name]) for name in numeric}, spec)
+    columns |= {name: np.where(np.isin(columns[name], own), np.nan, columns[name]) for name, own in codes.items()}  # type: ignore[arg-type]
+    target_column = columns[roles["target"]]
+    columns |= {name: as_categories(columns[name]) for name in declared & columns.keys() if name}
+    if "time" in roles and isinstance(columns[roles["time"]], Categories):
+        raise mistyped(roles["time"], as_categories(columns[roles["time"]])) or InputError(
+            f"time: {quoted(roles['time'])} is text, and must hold numbers or ISO dates."
+        )
 
-    labels, x = [], np.empty((size, len(names)))
-    for position, name in enumerate(names):
-        column = _taken(columns[name], kept)
-        labels.append(levels := used_levels(column) if isinstance(column, Categories) else ())
-        x[:, position] = _codes(column, levels) if levels else numbers(name, columns[name])[kept]
-    target = _target(roles["target"], columns[roles["target"]], kept, spec)
-    y = (
-        target.encode(_taken(columns[target.name], kept))
-        if target.classes
-        else target.encode(columns[target.name])[kept]
+    gaps = {name: missing(column) for name, column in columns.items()}
+    required = {name for role, name in roles.items() if role != "group"}
+    kept, _ = _complete_rows({name: gaps[name] for name in required})
+    names, left_out = _usable({name: columns[name] for name in names}, gaps, kept, spec, declared)
+    kept, dropped = _complete_rows(
+        {name: gaps[name] for name in used if name in required or (name in names and not spec.keeps_gaps)}
     )
-    weights = read_weights(roles["weights"], columns[roles["weights"]])[kept] if "weights" in roles else None
+    index = slice(None) if kept.all() else kept
+
+    features, x = [], np.empty((int(kept.sum()), len(names)))
+    for position, name in enumerate(names):
+        feature, x[:, position] = _feature(name, columns[name], index, optional=name == roles.get("group"))
+        features.append(replace(feature, missing_codes=codes.get(name, ())))
+    target = _target(roles["target"], target_column, index, spec, roles["target"] in declared)
+    target = replace(target, missing_codes=codes.get(target.name, ()))
+    y = target.encode(_taken(target_column, index)) if target.classes else target.encode(target_column)[index]
+    weights = read_weights(roles["weights"], columns[roles["weights"]])[index] if "weights" in roles else None
     if weights is not None and not weights.any():
         raise InputError(f"weights: {quoted(roles['weights'])} is zero in every complete row.")
-    keys = numbers(roles["cv.column"], columns[roles["cv.column"]])[kept] if "cv.column" in roles else None
+    keys = numbers(roles["cv.column"], columns[roles["cv.column"]])[index] if "cv.column" in roles else None
     if spec.cv and spec.cv.scheme == "forward" and isinstance(columns.get(roles.get("cv.column", "")), Categories):
         raise InputError(f"cv.column: {quoted(roles['cv.column'])} is text; forward needs numbers or ISO dates.")
-    if not spec.estimator and not target.classes and (y.min(), y.max()) == (0, 1) and np.isin(y, (0, 1)).all():
-        detail = (
-            f"{quoted(target.name)} holds only 0 and 1, and was fitted as a number, so predictions may pass those. "
-            'For probabilities, set estimator.kind to "kernel_logistic", or send true and false.'
-        )
-        notices.append(Notice("binary_target", detail))
-    rows = Rows(x, y, weights, tuple(map(len, labels)))
-    types = (column_type(columns[name]) for name in names)
-    features = map(Feature, names, types, rows.low.tolist(), rows.high.tolist(), labels)
-    return Training(tuple(features), target, rows, keys, RowCounts(size, len(complete) - size), notices + dropped)
+    encoder = Encoder(tuple(features), target, spec.keeps_gaps)
+    rows, counts = Rows(encoder.filled(x), y, weights, encoder.levels), RowCounts(len(x), len(kept) - len(x))
+    return Training(encoder, x, rows, np.flatnonzero(kept), keys, counts, notices + left_out + dropped)
 
 
 def read_weights(name: str, column: Column) -> Array:
@@ -89,27 +101,48 @@ def read_weights(name: str, column: Column) -> Array:
 
 
 def _feature_names(data: TableLike, spec: FitSpec, roles: dict[str, str]) -> list[str]:
-    if spec.features is None:
-        return [name for name in data if name not in roles.values()]
-    names = [find_name(data, name, "features") for name in spec.features]
-    if roles["target"] in names:
+    """A group and a time are features too, and so is a scheme's column that is a date or orders the rows."""
+    features = [roles[role] for role in ("time", "group") if role in roles]
+    if spec.features is not None:
+        names = [find_name(data, name, "features") for name in spec.features]
+    else:
+        others = {name for role, name in roles.items() if role != "cv.column"} - {*features}
+        if spec.cv and (key := roles.get("cv.column")) and spec.cv.scheme != "forward" and key not in features:
+            others |= {key} if column_type(read_columns(data, [key], "data")[0]) != "date" else set()
+        names = [name for name in data if name not in others]
+    if roles["target"] in names + features:
         raise InputError(f"features: {quoted(roles['target'])} is the target, and cannot predict itself.")
     if len(set(names)) < len(names):
         twice = next(name for position, name in enumerate(names) if name in names[:position])
         raise InputError(f"features: {quoted(twice)} is listed twice.")
-    return names
+    return list(dict.fromkeys(names + features))
 
 
-def _usable(columns: dict[str, Column], gaps: dict[str, Mask], named: bool) -> tuple[list[str], list[Notice]]:
+def _missing_codes(columns: dict[str, Array], spec: FitSpec) -> tuple[dict[str, tuple[float, ...]], list[Notice]]:
+    if spec.missing_codes is not None:
+        return dict.fromkeys(columns if spec.missing_codes else (), tuple(spec.missing_codes)), []
+    codes = {name: own for name, column in columns.items() if (own := found_codes(column))}
+    details = [
+        f"{quoted(name)} holds {code:g} in {np.count_nonzero(columns[name] == code):,} rows, far from the rest. "
+        "It was taken as missing; if it is a value, send missing_codes: []."
+        for name, own in codes.items()
+        for code in own
+    ]
+    return codes, [Notice("missing_code", detail) for detail in details]
+
+
+def _usable(
+    columns: dict[str, Column], gaps: dict[str, Mask], rows: Mask, spec: FitSpec, declared: set[str | None]
+) -> tuple[list[str], list[Notice]]:
     """A column that cannot be a feature is refused if it was named as one, and otherwise left out with a notice."""
     names, notices = [], []
     for name, column in columns.items():
-        fault = f"{quoted(name)} has no values" if gaps[name].all() else None
-        if isinstance(column, Categories) and not fault:
+        fault = f"{quoted(name)} has no values" if gaps[name][rows if spec.keeps_gaps else slice(None)].all() else None
+        if isinstance(column, Categories) and not fault and name not in declared:
             remarks = vet_category(name, column)
             fault = id_like(name, column)
             notices += [] if fault else remarks
-        if fault and named:
+        if fault and spec.features is not None:
             raise InputError(f"features: {fault}. Leave it out.")
         if fault:
             notices.append(Notice("column_left_out", f"{fault}, so it is not a feature."))
@@ -137,28 +170,45 @@ def _taken(column: Column, kept: Mask | slice) -> Column:
     return Categories(column.codes[kept], column.levels) if isinstance(column, Categories) else column[kept]
 
 
-def _codes(column: Column, levels: tuple[str, ...]) -> Array:
-    return Feature("", "category", 0, 0, levels).encode(column)
+def _feature(name: str, column: Column, kept: Mask | slice, optional: bool) -> tuple[Feature, Array]:
+    """With its encoded values."""
+    levels = used_levels(column, kept) if isinstance(column, Categories) else ()
+    feature = Feature(name, column_type(column), 0, len(levels) - 1, levels, optional=optional)
+    values = feature.encode(_taken(column, kept)) if levels else numbers(name, column)[kept]
+    gaps = np.isnan(values).any()
+    if levels:
+        return replace(feature, fill=len(levels) if gaps else UNSEEN if optional else None), values
+    fill = float(np.nanmedian(values)) if gaps else None
+    return replace(feature, low=float(np.fmin.reduce(values)), high=float(np.fmax.reduce(values)), fill=fill), values
 
 
-def _target(name: str, column: Column, kept: Mask | slice, spec: FitSpec) -> Target:
-    estimator, is_text = spec.estimator, isinstance(column, Categories)
+def _target(name: str, column: Column, kept: Mask | slice, spec: FitSpec, declared: bool) -> Target:
+    estimator, is_text = next(iter(spec.members), None), isinstance(column, Categories)
     if column_type(column) == "date":
-        raise InputError(f"target: {quoted(name)} holds dates; a target is numbers, or labels of two classes.")
-    if not is_text and not isinstance(estimator, KernelLogistic):
+        raise InputError(f"target: {quoted(name)} holds dates; a target is numbers, or labels.")
+    if not is_text and not declared and not isinstance(estimator, KernelLogistic):
         return Target(name)
     labels = as_categories(_taken(column, kept))
     classes = list(used_levels(labels) if is_text else labels.levels)
     is_regression = estimator is not None and not isinstance(estimator, KernelLogistic)
-    if isinstance(column, Categories) and (is_regression or len(classes) != 2) and (fault := mistyped(name, column)):
+    if (
+        isinstance(column, Categories)
+        and not declared
+        and (is_regression or len(classes) > FEW_LEVELS)
+        and (fault := mistyped(name, column))
+    ):
         raise fault
     if is_regression:
-        raise InputError(f"target: {quoted(name)} holds text. This kind needs numbers; kernel_logistic takes labels.")
-    if len(classes) != 2:
+        raise InputError(f"target: {quoted(name)} holds labels. This kind needs numbers; kernel_logistic takes labels.")
+    if not 2 <= len(classes) <= _MOST_CLASSES or (len(classes) > 2 and len(classes) > len(labels) / 2):
         found = f"{len(classes):,} class{'es' * (len(classes) > 1)}, {listed(classes, 5)}"
-        raise InputError(f"target: {quoted(name)} has {found}. A classification needs exactly two.")
-    if isinstance(estimator, KernelLogistic) and estimator.positive is not None:
-        if (positive := label(estimator.positive)) not in classes:
+        raise InputError(
+            f"target: {quoted(name)} has {found}. A classification needs 2 to {_MOST_CLASSES}, and most must recur."
+        )
+    if (named := getattr(spec.estimator, "positive", None)) is not None:
+        if len(classes) > 2:
+            raise InputError(f"positive is for two classes, and {quoted(name)} has {len(classes)}: leave it out.")
+        if (positive := label(named)) not in classes:
             raise unknown_name("positive: the label", positive, classes)
         classes.sort(key=positive.__eq__)
-    return Target(name, (classes[0], classes[1]))
+    return Target(name, tuple(classes))

@@ -2,5 +2,6 @@
 
 from kernelwright.core.families.base import FAMILIES, Family
 from kernelwright.core.families.exponential import Binomial, Gaussian, Poisson
+from kernelwright.core.families.multinomial import Multinomial
 
-__all__ = ["FAMILIES", "Binomial", "Family", "Gaussian", "Poisson"]
+__all__ = ["FAMILIES", "Binomial", "Family", "Gaussian", "Multinomial", "Poisson"]

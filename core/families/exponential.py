@@ -87,3 +87,19 @@ class Poisson(LogLink):
     def derivatives(self, y: Array, f: Array) -> tuple[Array, Array]:
         mean = self.mean(f)
         return mean - y, mean
+
+
+class Gamma(LogLink):
+    """y/μ − log(y/μ) − 1, with μ = exp(f)."""
+
+    name, metric = "gamma", "deviance"
+
+    def loss(self, y: Array, f: Array) -> Array:
+        return np.asarray(y * self.mean(-f) - np.log(y) + f - 1)
+
+    def derivatives(self, y: Array, f: Array) -> tuple[Array, Array]:
+        ratio = y * self.mean(-f)
+        return 1 - ratio, ratio
+
+    def refusal(self, y: Array) -> str | None:
+        return "more than 0" if y.min() <= 0 else None

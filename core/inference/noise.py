@@ -57,7 +57,9 @@ class Noise:
         return np.asarray(1 / np.minimum(inverse, 1.0))
 
 
-def estimate_noise(x: Array, residuals: Array, categorical: list[bool], df: float) -> Noise:
+def estimate_noise(
+    x: Array, residuals: Array, categorical: list[bool], df: float, worthwhile: float = _WORTHWHILE
+) -> Noise:
     """Add the factor that most lowers the leave-one-out Gaussian deviance Σ log σ² + r²/σ², while any does."""
     level = float(np.mean(residuals**2))
     factors: list[_Factor] = []
@@ -66,7 +68,7 @@ def estimate_noise(x: Array, residuals: Array, categorical: list[bool], df: floa
     while left and len(factors) < _MOST_FACTORS:
         trials = [_best_factor(x, column, categorical[column], ratios) for column in sorted(left)]
         deviance, factor = min(trials, key=lambda trial: trial[0])
-        if deviance > ratios.sum() - _WORTHWHILE:
+        if deviance > ratios.sum() - worthwhile:
             break
         factors.append(factor)
         left.remove(factor.column)

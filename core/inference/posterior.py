@@ -14,7 +14,7 @@ from scipy.linalg import solve_triangular
 
 from kernelwright.core.arrays import Array
 from kernelwright.core.data.rows import Rows
-from kernelwright.core.estimator import Band
+from kernelwright.core.inference.band import Band
 from kernelwright.core.kernels import Kernel
 from kernelwright.core.linalg import lapack
 from kernelwright.core.linalg.cholesky import Factor, pivoted_cholesky

@@ -10,14 +10,16 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from kernelwright.core import cost
-from kernelwright.core.arrays import Array
+from kernelwright.core.arrays import Array, Index, Matrix
 from kernelwright.core.data.rows import Rows
-from kernelwright.core.kernels.base import Scaled, indicators
+from kernelwright.core.kernels.base import Derivatives, Scaled, indicators
 from kernelwright.core.linalg.distances import LOWEST_EXPONENT, Fill, exponentiate, exponents, squared_distances
 from kernelwright.core.linalg.tiles import kernel_sums
 
-_MOST_INDICATORS = 32
+MOST_INDICATORS = 32
 """Past this many levels, comparing codes costs less than a column for each level does."""
+_NEAR_ORIGIN = 20.0
+"""In bandwidths. Squares of further points cancel too much for single precision."""
 _KINK = 1e-9
 """A distance that is 0 but for rounding."""
 
@@ -56,16 +58,21 @@ class Stationary(Scaled):
 
     @cached_property
     def _coded(self) -> list[int]:
-        return [column for column, count in enumerate(self.levels) if count > _MOST_INDICATORS]
+        return [column for column, count in enumerate(self.levels) if count > MOST_INDICATORS]
 
     @cached_property
     def _indicated(self) -> list[int]:
-        return [column for column, count in enumerate(self.levels) if 0 < count <= _MOST_INDICATORS]
+        return [column for column, count in enumerate(self.levels) if 0 < count <= MOST_INDICATORS]
 
     @cached_property
     def width(self) -> int:
         labels = sum(self.levels[column] + 1 for column in self._indicated) + len(self._coded)
         return self.columns_a_number * len(self.numeric) + labels
+
+    @cached_property
+    def owners(self) -> Index:
+        labels = (np.full(self.levels[column] + 1, column) for column in self._indicated)
+        return np.concatenate([np.tile(self.numeric, self.columns_a_number), *labels])
 
     @property
     def reach(self) -> float:
@@ -84,6 +91,12 @@ class Stationary(Scaled):
         apart = 2 ** (1 / self.power) * self.bandwidth
         labels = [indicators(x[:, column], self.levels[column]) / apart[column] for column in self._indicated]
         return np.hstack([self._numbers(x[:, self.numeric]), *labels, x[:, self._coded]])
+
+    def embedding(self, x: Array) -> Array:
+        """A many-levelled category's labels are scattered round a circle."""
+        points, count = self.points(x), len(self.owners)
+        angles, radii = 2.39996 * points[:, count:], 2**-0.5 / self.bandwidth[self._coded]
+        return np.hstack([points[:, :count], radii * np.cos(angles), radii * np.sin(angles)]) if self._coded else points
 
     def diagonal(self, points: Array) -> Array:
         return np.ones(len(points))
@@ -105,6 +118,37 @@ class Stationary(Scaled):
 
     def _distances(self, queries: Array, sources: Array) -> Fill:
         return squared_distances(queries, sources)
+
+    def linearised(self, points: Array, dtype: type) -> tuple[Matrix, Derivatives]:
+        """∂s/∂log bandwidth = −2u², and Σ M∘(a − b)² = 2(Σ a²·rowsum(M) − aᵀMa)."""
+        if self.power != 2:
+            return super().linearised(points, dtype)
+        distances = np.empty((len(points), len(points)))
+        self._of_distances(id, points, points)(slice(None), slice(None), distances)
+        matrix: Matrix = np.minimum(distances, self.support**2).astype(dtype)
+        self.derivative(slope := matrix.copy())
+        self.profile(matrix)
+        np.fill_diagonal(slope, 0)
+        count = len(self.owners)
+        a = points[:, :count] - points[:, :count].mean(axis=0)
+        if np.abs(a).max(initial=0) < _NEAR_ORIGIN:
+            a = a.astype(dtype)
+
+        def derivatives(weights: Matrix, alpha: Matrix) -> tuple[Matrix, Matrix]:
+            weighted, first = weights * slope, a * alpha[:, None]
+            traces = self.by_feature(
+                2 * np.einsum("ij,ij->j", a, a * weighted.sum(axis=1, dtype=a.dtype)[:, None] - weighted @ a)
+            )
+            moves = self.by_feature(
+                a * (a * (slope.astype(a.dtype, copy=False) @ alpha)[:, None] - 2 * (slope @ first))
+                + slope @ (a * first)
+            )
+            for codes, feature in zip(points[:, count:].T, self._coded, strict=True):
+                change = slope * (codes[:, None] != codes) / float(self.bandwidth[feature] ** 2)
+                traces[feature], moves[:, feature] = np.vdot(weights, change), change @ alpha
+            return -2 * traces, -2 * moves
+
+        return matrix, derivatives
 
     def slopes(self, x: Array, sources: Array, coefficients: Array) -> Array:
         slopes = np.zeros(x.shape)

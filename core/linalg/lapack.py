@@ -6,13 +6,11 @@ Each works on the lower triangle of a C-ordered matrix in single or double preci
 import ctypes
 from collections.abc import Callable
 from functools import cache
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.linalg import cython_blas, cython_lapack
 
-Matrix = NDArray[Any]
+from kernelwright.core.arrays import Matrix
 
 _name_of = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))
 _pointer_of = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
@@ -49,10 +47,23 @@ def _in_place(name: str, matrix: Matrix, *options: bytes) -> bool:
     return not failure[0]
 
 
-def inverse_factor(matrix: Matrix) -> Matrix:
-    """C becomes L⁻¹, with C = LLᵀ."""
+def _factorise(matrix: Matrix) -> None:
     if not _in_place("potrf", matrix):
         raise np.linalg.LinAlgError("The matrix is not positive definite.")
+
+
+def invert(matrix: Matrix) -> float:
+    """C becomes the whole of C⁻¹. Returns log |C|."""
+    _factorise(matrix)
+    log_determinant = 2 * float(np.log(matrix.diagonal(), dtype=np.float64).sum())
+    _in_place("potri", matrix)
+    np.copyto(matrix, matrix.T, where=~np.tri(len(matrix), dtype=np.bool_))
+    return log_determinant
+
+
+def inverse_factor(matrix: Matrix) -> Matrix:
+    """C becomes L⁻¹, with C = LLᵀ."""
+    _factorise(matrix)
     _in_place("trtri", matrix, b"N")
     return matrix
 

@@ -8,7 +8,7 @@ import numpy as np
 from kernelwright.core.arrays import Array, Index
 from kernelwright.core.data.rows import Rows, sample
 from kernelwright.core.errors import InputError
-from kernelwright.core.estimator import Band, Banded, Variance
+from kernelwright.core.inference.band import Band, Banded, Variances
 from kernelwright.core.local.design import Design
 from kernelwright.core.local.extrapolation import ExtrapolationBias
 from kernelwright.core.local.methods import by_reference, evaluate
@@ -53,7 +53,7 @@ class LocalCurve(Banded):
     def seconds(self, rows: int) -> float:
         return seconds(self._smoother, rows)
 
-    def band_seconds(self) -> float:
+    def spread_seconds(self) -> float:
         return seconds(self._smoother, self._residual_rows, derivatives=True)
 
     @cached_property
@@ -62,7 +62,7 @@ class LocalCurve(Banded):
         most = _MOST_RESIDUALS if self._smoother.design.on_line else min(affordable, _MOST_RESIDUALS)
         return min(max(int(most), _FEWEST_RESIDUALS), len(self.rows))
 
-    def residuals(self) -> Rows:
+    def residuals(self) -> tuple[Rows, Array]:
         """A row's residual is (1 − l)·its noise less the others' parts, so it is divided by √(1 − 2l + Σ l²)."""
         chosen, design = sample(len(self.rows), self._residual_rows), self._smoother.design
         rows = self.rows.take(chosen)
@@ -72,7 +72,7 @@ class LocalCurve(Banded):
             residuals = (rows.y - design.offset - found[VALUE]) / np.sqrt(variance_factor)
         if len(alone := np.flatnonzero(~(variance_factor > _INTERPOLATED))):
             residuals[alone] = self._held_out_residuals(rows.take(alone), design.point_of(chosen[alone]))
-        return replace(rows, y=residuals, weights=np.nan_to_num(variance_factor).clip(0, 1))
+        return replace(rows, y=residuals), np.nan_to_num(variance_factor).clip(0, 1)
 
     def _held_out_residuals(self, rows: Rows, own: Index) -> Array:
         """The same quantity, r / √(1 + Σ l²) with the row left out, where the fit passes through it and r is lost."""
@@ -89,10 +89,10 @@ class LocalCurve(Banded):
         design = self._smoother.design
         return design.totals(self.rows.w**2) / design.w**2
 
-    def band(self, noise: Variance) -> Band:
+    def band(self, noise: Variances) -> Band:
         """A narrower fit, with half the bias, is the centre. Its distance from the curve stands for the other half."""
         design = self._smoother.design
-        variances = noise(design.x.T) * self._point_noise
+        variances = design.totals(self.rows.w**2 * noise(self.rows)) / design.w**2
         narrow = Smoother(design, Smoothing(self.kernel, self.degree, self.bandwidth * _NARROWER))
         extrapolation = ExtrapolationBias(self._smoother, self.predict)
 

@@ -45,7 +45,7 @@ def fit(task: Task, spec: NadarayaWatson | LocalPolynomial) -> Outcome:
     with step(0, 0.95 if validator.whole else 0.75, planned):
         scored, binned = _searched(validator, patterns, domains, _EXPLORING * budget / len(patterns))
     position, candidates = int(np.argmin([each.error for each in scored])), Candidates.join(scored)
-    best = replace(patterns[position], bandwidth=np.array(candidates.chosen.bandwidth))
+    best = replace(patterns[position], bandwidth=np.array(candidates.chosen.bandwidth or []))
     estimate = "The search ran on binned rows, so the errors of candidates but the chosen one are estimates." * binned
     if not validator.whole:
         with step(0.75, 0.95, _FINAL * budget):

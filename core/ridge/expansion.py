@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -22,7 +23,8 @@ class Expansion:
     centres: Array
     """Encoded rows."""
     coefficients: Array
-    intercept: float
+    """Shape (centres,), or (centres, outputs) with an intercept for each."""
+    intercept: Any
 
     @cached_property
     def points(self) -> Array:
@@ -31,7 +33,7 @@ class Expansion:
     def predict(self, x: Array) -> Array:
         kernel = self.kernel
         sums = self._in_blocks(lambda some: kernel_sums(kernel, kernel.points(some), self.points, self.coefficients), x)
-        return sums + self.intercept
+        return np.asarray(sums + self.intercept)
 
     def slopes(self, x: Array) -> Array:
         return self._in_blocks(lambda some: self.kernel.slopes(some, self.points, self.coefficients), x)

@@ -1,20 +1,22 @@
 """Kernel ridge and kernel logistic: search, fit and report."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import product
+from typing import Any
 
 import numpy as np
 
-from kernelwright.core.data.rows import Rows, sample
+from kernelwright.core.data.rows import Rows
 from kernelwright.core.errors import InputError
-from kernelwright.core.estimator import Outcome, Task
+from kernelwright.core.estimator import Outcome, Predictor, Task
 from kernelwright.core.families import Gaussian
-from kernelwright.core.kernels import KERNELS, Scaled
+from kernelwright.core.kernels import KERNELS, Kernel, Scaled
 from kernelwright.core.linalg.tiles import runs
 from kernelwright.core.report import Notice, Settings
 from kernelwright.core.ridge import planner
 from kernelwright.core.ridge.covering import EXACT
-from kernelwright.core.ridge.curve import KEPT_ROWS, LinkedCurve, RidgeCurve
+from kernelwright.core.ridge.curve import LinkedCurve, RidgeCurve, SoftmaxCurve
 from kernelwright.core.ridge.generalised import Generalised, validates
 from kernelwright.core.ridge.least_squares import LeastSquares
 from kernelwright.core.ridge.search import search
@@ -35,10 +37,19 @@ def kernels_of(task: Task, spec: Penalised) -> list[Scaled]:
 
 
 def fit(task: Task, spec: KernelRidge | KernelLogistic) -> Outcome:
-    rows, tried, budget = task.rows, kernels_of(task, spec), current().time_budget
+    return fit_kernels(task, spec, kernels_of(task, spec), {})
+
+
+def fit_kernels(
+    task: Task, spec: KernelRidge | KernelLogistic, tried: Sequence[Kernel], named: dict[str, Any]
+) -> Outcome:
+    """`named` is reported with every candidate's settings."""
+    rows, budget = task.rows, current().time_budget
     fold_rows, descends = len(task.folds.rows if task.folds else rows), bool(spec.descent)
     kind = LeastSquares if task.family == Gaussian() else Generalised
-    solver = kind(spec, task.family, len(rows) * rows.copies, fold_rows, min(spec.max_rank or fold_rows, fold_rows))
+    solver = kind(
+        spec, task.family, len(rows) * rows.copies, fold_rows, min(spec.max_rank or fold_rows, fold_rows), named
+    )
     if task.folds is None:
         settings = solver.settings(tried[0], [(penalty, None) for penalty in solver.penalties or []])[0]
         with step(0, 1, min(planner.dense_cost(tried[0], len(rows)).seconds, budget)):
@@ -46,7 +57,7 @@ def fit(task: Task, spec: KernelRidge | KernelLogistic) -> Outcome:
 
     # The candidates get no more centres than the final fit can, so that the search judges the model that is kept.
     most = min(
-        planner.most_centres(each, len(rows), spec.max_rank, descends) for each in tried[:: len(task.bandwidths)]
+        planner.most_centres(each, len(rows), spec.max_rank, descends) for each in tried[:: len(task.bandwidths) or 1]
     )
     final = planner.dense_cost(tried[0], len(rows)).seconds
     if most < len(rows):
@@ -83,31 +94,34 @@ def fit(task: Task, spec: KernelRidge | KernelLogistic) -> Outcome:
     )
 
 
-def _fitted(rows: Rows, solver: Solver, kernel: Scaled, settings: Settings, with_df: bool) -> Outcome:
+def _fitted(rows: Rows, solver: Solver, kernel: Kernel, settings: Settings, with_df: bool) -> Outcome:
     blocks = [] if kernel.normalised else runs(len(rows), 2**22 // kernel.width + 1)
     if any(np.isnan(kernel.diagonal(kernel.points(rows.x[run]))).any() for run in blocks):
         raise InputError(f"The {kernel.name} kernel overflows on these rows: use a larger bandwidth or a lower degree.")
     solution = solver.fit(rows, kernel, settings, with_df)
-    outcome = Outcome(
-        predictor=LinkedCurve(solution.expansion, solver.family),
-        settings=replace(settings, descent=solution.descent),
-        solver=solution.solver,
+    ridge, run, method, notices = settings.ridge or 0.0, solution.descent, solution.solver, []
+    if run:  # It smooths about as much as this ridge would.
+        ridge = float(np.hypot(ridge, (run.steps * run.step_size) ** -0.5))
+    curve = RidgeCurve.of(solution.expansion, rows, ridge, solver.spec.intercept, method.exact)
+    predictor: Predictor = curve
+    if solution.expansion.coefficients.ndim > 1:
+        predictor = SoftmaxCurve(solution.expansion, curve.rows, curve.stands_for, ridge)
+    elif not isinstance(solver, LeastSquares):
+        working = replace(curve, rows=solver.family.working(curve.rows, curve.predict(curve.rows.x)))
+        predictor = LinkedCurve(solution.expansion, solver.family, working)
+    elif ridge == 0:
+        checked = rows if method.exact else curve.rows
+        if (miss := float(np.abs(curve.predict(checked.x) - checked.y).max())) > EXACT * (
+            rows.y.std() or abs(rows.mean)
+        ):
+            detail = f"With no ridge this is a minimum-norm least-squares fit: it misses a row by {miss:.3g}."
+            method, notices = replace(method, exact=False), [Notice("not_interpolating", detail)]
+    return Outcome(
+        predictor=predictor,
+        settings=replace(settings, descent=run),
+        solver=method,
         effective_df=solution.effective_df,
         estimate="The effective degrees of freedom are an estimate." if solution.df_estimated else None,
         loss_by_step=solution.losses,
+        notices=notices,
     )
-    if not isinstance(solver, LeastSquares):
-        return outcome
-    kept = rows if len(rows) <= KEPT_ROWS else rows.take(sample(len(rows), KEPT_ROWS))
-    ridge, run, exact = settings.ridge or 0.0, solution.descent, solution.solver.exact
-    if run:
-        ridge = float(np.hypot(ridge, (run.steps * run.step_size) ** -0.5))
-    elif ridge == 0:
-        checked = rows if exact else kept
-        miss = float(np.abs(solution.expansion.predict(checked.x) - checked.y).max())
-        if miss > EXACT * (rows.y.std() or abs(rows.mean)):
-            detail = f"With no ridge this is a minimum-norm least-squares fit: it misses a row by {miss:.3g}."
-            notices = [Notice("not_interpolating", detail)]
-            outcome = replace(outcome, solver=replace(solution.solver, exact=False), notices=notices)
-    curve = RidgeCurve(solution.expansion, kept, len(rows) / len(kept), ridge, solver.spec.intercept, exact)
-    return replace(outcome, predictor=curve)

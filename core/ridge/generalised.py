@@ -11,7 +11,7 @@ from kernelwright.core.cost import FLOP, READ, SCORE, Cost, largest
 from kernelwright.core.data.rows import Rows
 from kernelwright.core.errors import BudgetError, InputError
 from kernelwright.core.families import Family
-from kernelwright.core.kernels import Kernel, Scaled
+from kernelwright.core.kernels import Kernel
 from kernelwright.core.linalg.cholesky import Factor, pivoted_cholesky
 from kernelwright.core.report import Loss, Settings, Steps
 from kernelwright.core.ridge.descent import Descender, largest_step, listed_steps, stable_step, step_counts
@@ -59,7 +59,10 @@ class Generalised(Solver):
             raise InputError(f"descent has no stable step for the {self.family.name} family: leave it out.")
 
     def cost(self, folds: Folds, kernel: Kernel, size: int, rank: int) -> Cost:
-        problems, solves = min(folds.count, size) * folds.repeats, len(self.penalties or _AUTO_PATH[::2])
+        problems, solves = (
+            min(folds.count, size) * folds.repeats * self.family.outputs(np.zeros(1)).size,
+            len(self.penalties or _AUTO_PATH[::2]),
+        )
         if self.spec.descent:
             problems, solves = problems * len(self.penalties or _AUTO_PATH[::5]), 1
         return self._cost(size, rank, problems, solves)
@@ -87,16 +90,19 @@ class Generalised(Solver):
             losses = [
                 Loss(count, descender.advance(count, run.step_size).loss()) for count in listed_steps(steps).tolist()
             ]
-            parameters = descender.parameters[0]
+            parameters = descender.parameters
         else:
             with blas_for(isqrt(factor.features.size)):
                 newton = Newton(*problem).solve(np.array([ridge]), 1e-8)
                 parameters, df = newton.parameters[0], newton.effective_df(ridge) if with_df else None
-        expansion = Expansion(kernel, rows.x[factor.pivots], factor.coefficients(parameters[1:]), float(parameters[0]))
+        coefficients, intercept = factor.coefficients(parameters.T[1:]), parameters[:, 0]
+        if len(parameters) == 1:
+            coefficients, intercept = coefficients[:, 0], intercept[0]
+        expansion = Expansion(kernel, rows.x[factor.pivots], coefficients, intercept)
         method = f"{'pivoted_cholesky' if factor.complete else 'nystrom'}_{'descent' if run else 'newton'}"
         return Solution(expansion, report.Solver(method, factor.complete, len(factor.pivots)), df, False, run, losses)
 
-    def score(self, folds: Folds, kernel: Scaled) -> Candidates:
+    def score(self, folds: Folds, kernel: Kernel) -> Candidates:
         rows, given, descent = folds.rows, self.penalties, self.spec.descent
         if not np.isfinite(kernel.diagonal(kernel.points(rows.x))).all():
             return self.failed(folds, kernel)
@@ -110,7 +116,7 @@ class Generalised(Solver):
         def tallied(point: Point, predicted: Array) -> Candidates:
             tally = Tally(folds, 1, self.family)
             for repeat, held_out in enumerate(predicted[owners, folds.held]):
-                tally.add(folds.held, held_out[:, None], repeat)
+                tally.add(folds.held, held_out if held_out.shape[-1] == 1 else held_out[:, None], repeat)
             return tally.candidates(self.settings(kernel, [point]))
 
         def descents(descent: Descent, path: list[float]) -> Iterator[Candidates]:
@@ -121,7 +127,9 @@ class Generalised(Solver):
             ridges, stacked = np.outer(path, scales).ravel(), np.tile(weights, (len(path), 1))
             descender = Descender(self.family, features, rows.y, stacked, self.spec.intercept, ridges)
             for count in _step_counts(descent):
-                parts = np.split(descender.advance(count, np.repeat(sizes, len(weights))).predicted, len(path))
+                parts = np.split(
+                    descender.advance(count, np.repeat(sizes, len(weights))).predicted[..., None], len(path)
+                )
                 points = [(penalty, Steps(count, size)) for penalty, size in zip(path, sizes, strict=True)]
                 yield Candidates.join([*map(tallied, points, parts)])
 
@@ -140,9 +148,11 @@ class Generalised(Solver):
 
     def _auto_path(self, folds: Folds, features: Array) -> Array:
         rows = folds.rows
-        flat = self.family.link(np.array([rows.mean])).clip(-30, 30)
-        curvature = min(
-            float(self.family.derivatives(self.family.mean(flat), flat)[1][0]) * 4, self.family.highest_curvature
+        flat = self.family.link(np.array([rows.mean])).clip(-30, 300)
+        curvature = (
+            0.25
+            if self.family.metric == "log_loss"
+            else 4 * float(self.family.derivatives(self.family.mean(flat), flat)[1][0])
         )
         squares = float(np.einsum("ij,ij,i->", features, features, rows.w))
         shared = float(np.sum((rows.w @ features) ** 2) / rows.w.sum()) * self.spec.intercept

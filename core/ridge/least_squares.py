@@ -8,7 +8,7 @@ import numpy as np
 from kernelwright.core.arrays import Array, Index
 from kernelwright.core.cost import Cost
 from kernelwright.core.data.rows import Rows
-from kernelwright.core.kernels import Kernel, Scaled
+from kernelwright.core.kernels import Kernel
 from kernelwright.core.linalg.tiles import kernel_matrix, kernel_sums, runs
 from kernelwright.core.report import Settings, Steps
 from kernelwright.core.ridge.dense import covariance
@@ -45,7 +45,7 @@ class LeastSquares(Solver):
             descent = replace(descent, steps=settings.descent.steps if settings.descent else step_counts(descent)[0])
         return solve(rows, Setting(kernel, settings.ridge or 0.0, spec.intercept, spec.max_rank, descent, with_df))
 
-    def score(self, folds: Folds, kernel: Scaled) -> Candidates:
+    def score(self, folds: Folds, kernel: Kernel) -> Candidates:
         rows, level = centred(folds.rows, self.spec.intercept)
         scored = self._score(replace(folds, rows=rows), kernel)
         assert scored.held_out is not None
@@ -59,7 +59,7 @@ class LeastSquares(Solver):
         steps = len(step_counts(self.spec.descent)) if self.spec.descent else 0
         return Plan(self, folds, kernel, size, len(self.penalties or self._decades), steps)
 
-    def _score(self, folds: Folds, kernel: Scaled) -> Candidates:
+    def _score(self, folds: Folds, kernel: Kernel) -> Candidates:
         rows, given, points = folds.rows, self.penalties, kernel.points(folds.rows.x)
         with np.errstate(over="ignore"):
             trace = float(rows.w @ kernel.diagonal(points))
@@ -104,7 +104,7 @@ class LeastSquares(Solver):
             return scored
         return Candidates.join([scored, along(np.exp([lowest]))])
 
-    def _kernel_refits(self, folds: Folds, kernel: Scaled, path: Array) -> Candidates:
+    def _kernel_refits(self, folds: Folds, kernel: Kernel, path: Array) -> Candidates:
         points, tally = kernel.points(folds.rows.x), Tally(folds, len(path))
         for split in folds.splits():
             train = folds.train(split)
@@ -118,7 +118,7 @@ class LeastSquares(Solver):
             )
         return tally.candidates(self.settings(kernel, [(penalty, None) for penalty in path.tolist()]))
 
-    def _descents(self, folds: Folds, kernel: Scaled, features: Array, path: Array, descent: Descent) -> Candidates:
+    def _descents(self, folds: Folds, kernel: Kernel, features: Array, path: Array, descent: Descent) -> Candidates:
         """A step that is stable on all the training rows is so on a fold's. One that is not never wins."""
         rows, counts = folds.rows, step_counts(descent)
         training = np.flatnonzero(folds.labels[0] < 0) if folds.scheme == "holdout" else None

@@ -1,5 +1,6 @@
 """Where the penalised fit searches, and on how many rows. Its solver scores each kernel along a path of penalties."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -7,17 +8,18 @@ from scipy.spatial.distance import cdist
 
 from kernelwright.core.arrays import Array, Mask
 from kernelwright.core.cost import Cost
+from kernelwright.core.data.replicates import shuffled
 from kernelwright.core.data.rows import Rows, sample
 from kernelwright.core.errors import BudgetError
 from kernelwright.core.estimator import Task
-from kernelwright.core.kernels import Scaled
+from kernelwright.core.kernels import Kernel, Scaled
 from kernelwright.core.linalg.cholesky import numerical_rank
 from kernelwright.core.ridge.solver import Solver
 from kernelwright.core.runtime import current, spread, step, using
 from kernelwright.core.selection.folds import Folds
-from kernelwright.core.selection.likelihood import relevant_bandwidths
 from kernelwright.core.selection.scores import Candidates
 from kernelwright.core.selection.search import Domain, Trials, lowest_of
+from kernelwright.core.terms.tuning import relevant_bandwidths
 
 _SPACING, _STRIDE = 0.6, 0.35
 """Of the scan and of the refinement, in log bandwidth. The ridge makes up for much, so the valleys are wide."""
@@ -33,7 +35,7 @@ _FEWEST_ROWS = 50
 
 @dataclass(frozen=True)
 class Found:
-    kernel: Scaled
+    kernel: Kernel
     candidates: Candidates
     folds: Folds
     """The rows that the candidates were scored on: fewer than the task's, if those would have passed the budget."""
@@ -49,7 +51,7 @@ class _Budget:
     folds: Folds
     _ranks: dict[tuple[str, int], int] = field(default_factory=dict)
 
-    def cost(self, kernel: Scaled, size: int) -> Cost:
+    def cost(self, kernel: Kernel, size: int) -> Cost:
         rank = min(size, self.solver.most)
         for probe in (each for each in (160, 640) if size > 3 * each):
             if (key := (repr(kernel.settings()), probe)) not in self._ranks:
@@ -59,7 +61,7 @@ class _Budget:
                 break
         return self.solver.cost(self.folds, kernel, size, rank)
 
-    def afford(self, planned: list[Scaled], seconds: float, size: int) -> tuple[Folds, float]:
+    def afford(self, planned: Sequence[Kernel], seconds: float, size: int) -> tuple[Folds, float]:
         """The folds on up to `size` rows, as many as let every kernel be scored in these seconds; and the seconds."""
         while True:
             costs = [self.cost(kernel, size) for kernel in planned]
@@ -73,7 +75,7 @@ class _Budget:
             )
         return self.folds.thinned(size), total.seconds
 
-    def scores(self, shared: tuple[Solver, Folds], kernels: list[Scaled]) -> list[Candidates]:
+    def scores(self, shared: tuple[Solver, Folds], kernels: Sequence[Kernel]) -> list[Candidates]:
         """As many at once as the memory holds. One alone has all the threads."""
         runtime, costs = current(), [self.cost(kernel, len(shared[1].rows)) for kernel in kernels]
         at_once = int(runtime.memory // max(*(cost.memory for cost in costs), 1))
@@ -86,7 +88,7 @@ class _Budget:
         return Trials(domain, lambda bandwidths, _: self.scores(shared, [*map(kernel.at, bandwidths)]))
 
 
-def _score(shared: tuple[Solver, Folds], kernel: Scaled) -> Candidates:
+def _score(shared: tuple[Solver, Folds], kernel: Kernel) -> Candidates:
     return shared[0].score(shared[1], kernel)
 
 
@@ -100,22 +102,26 @@ class _Start:
         return self.kernel.at(self.trials.domain.at(self.position + offset))
 
 
-def search(task: Task, solver: Solver, tried: list[Scaled]) -> Found:
+def search(task: Task, solver: Solver, tried: Sequence[Kernel]) -> Found:
     """`auto` scans a few rows for the error's valleys, and then refines the best on as many as the budget allows."""
     assert task.folds is not None
     budget, count, seconds = _Budget(solver, task.folds), len(task.folds.rows), current().time_budget
-    if not np.isnan(tried[0].bandwidth).any():
+    automatic = [kernel for kernel in tried if isinstance(kernel, Scaled) and np.isnan(kernel.bandwidth).any()]
+    if not automatic:
         folds, planned = budget.afford(tried, seconds, count)
         shared = solver, folds
         with step(0, 1, planned):
             scored = lowest_of(lambda run: budget.scores(shared, tried[run]), len(tried))
         return Found(tried[int(np.argmin([each.error for each in scored]))], Candidates.join(scored), folds)
 
-    guesses, size = [_first_guess(task.rows, solver, kernel) for kernel in tried], int(np.clip(count // 4, 400, 1_000))
+    guesses, size = (
+        [_first_guess(task.rows, solver, kernel) for kernel in automatic],
+        int(np.clip(count // 4, 400, 1_000)),
+    )
     rough, planned = budget.afford(guesses * 15, seconds * _AUTO_SHARE / 2, count if count < 1.25 * size else size)
     shared = solver, rough
     with step(0, 0.3, planned):
-        starts = [_starts(task, budget, shared, guess, np.isnan(tried[0].bandwidth)) for guess in guesses]
+        starts = [_starts(task, budget, shared, guess, np.isnan(automatic[0].bandwidth)) for guess in guesses]
     planning = [start.at() for each in starts for start in each] + [each[-1].at(-_STRIDE) for each in starts] * 3
     folds, planned = budget.afford(planning, seconds * _AUTO_SHARE, count)
     # Brent's method is used where scores are cheap, and one parabola where they are not.
@@ -138,7 +144,7 @@ def search(task: Task, solver: Solver, tried: list[Scaled]) -> Found:
     best = min(lines, key=lambda start: start.trials.lowest)
     domain, candidates = best.trials.domain, Candidates.join([start.trials.candidates() for start in lines])
     searched = np.array([domain.at(domain.low), domain.at(domain.high)])
-    return Found(best.kernel.at(np.array(candidates.chosen.bandwidth)), candidates, folds, searched)
+    return Found(best.kernel.at(np.array(candidates.chosen.bandwidth or [])), candidates, folds, searched)
 
 
 def _on_more_rows(budget: _Budget, shared: tuple[Solver, Folds], start: _Start, times: float) -> _Start:
@@ -155,6 +161,11 @@ def _on_more_rows(budget: _Budget, shared: tuple[Solver, Folds], start: _Start, 
 def _first_guess(rows: Rows, solver: Solver, kernel: Scaled) -> Scaled:
     scales = rows.scales if solver.spec.gamma is None else np.sqrt(np.mean(rows.scales**2))
     return kernel.at(np.where(np.isnan(kernel.bandwidth), scales, kernel.bandwidth))
+
+
+def _tuning_rows(rows: Rows) -> Rows:
+    some = rows.take(sample(len(rows), 20_000))
+    return some.take(shuffled(some))
 
 
 def _line(kernel: Scaled, free: Mask, low: float, high: float) -> Domain:
@@ -188,7 +199,7 @@ def _starts(task: Task, budget: _Budget, shared: tuple[Solver, Folds], guess: Sc
         errors += trials.errors(grid[len(errors) :][:2])
     starts = [_Start(guess, trials, position) for position in trials.minima(0.1)]
     if guess.normalised and solver.spec.gamma is None and free.sum() > 1 and min(errors) > 0:
-        proposal = guess.at(relevant_bandwidths(task.rows, guess, free))
+        proposal = guess.at(relevant_bandwidths(_tuning_rows(task.rows), guess, free))
         relevant = budget.trials(shared, proposal, _line(proposal, free, -3.0, 3.0))
         if len(rough.rows) < solver.fold_rows and min(errors) > _HOPELESS * relevant.errors([0.0])[0]:
             starts.clear()

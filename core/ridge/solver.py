@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from kernelwright.core.arrays import Array
 from kernelwright.core.cost import Cost
 from kernelwright.core.data.rows import Rows
 from kernelwright.core.families import Family, Gaussian
-from kernelwright.core.kernels import Kernel, Scaled
+from kernelwright.core.kernels import Kernel
 from kernelwright.core.report import Loss, Settings, Steps
 from kernelwright.core.ridge.expansion import Expansion
 from kernelwright.core.selection.folds import Folds
@@ -46,6 +47,7 @@ class Solver(ABC):
     """The rows of the task's own folds. On a sample of them, penalties keep their strength on the whole."""
     most: int
     """The highest rank of a candidate."""
+    named: dict[str, Any]
 
     def __post_init__(self) -> None:  # noqa: B027
         """Refuses settings that the solver cannot take."""
@@ -55,7 +57,7 @@ class Solver(ABC):
         """Of `score`, on the folds thinned to this size, where K has this numerical rank."""
 
     @abstractmethod
-    def score(self, folds: Folds, kernel: Scaled) -> Candidates:
+    def score(self, folds: Folds, kernel: Kernel) -> Candidates:
         """Held-out errors along the path of penalties."""
 
     @abstractmethod
@@ -78,13 +80,13 @@ class Solver(ABC):
             return np.ones(len(trained))
         return trained * (folds.rows.copies * self.fold_rows / len(folds.rows))
 
-    def failed(self, folds: Folds, kernel: Scaled) -> Candidates:
+    def failed(self, folds: Folds, kernel: Kernel) -> Candidates:
         """For a kernel that overflows."""
         tally = Tally(folds, 1).add(folds.held, np.full((len(folds.held), 1), np.inf))
         return tally.candidates(self.settings(kernel, [((self.penalties or [1.0])[0], None)]))
 
-    def settings(self, kernel: Scaled, path: Iterable[Point]) -> list[Settings]:
-        spec, shared = self.spec, kernel.settings()
+    def settings(self, kernel: Kernel, path: Iterable[Point]) -> list[Settings]:
+        spec, shared = self.spec, kernel.settings() | self.named
         if "gamma" in shared and spec.gamma not in (None, "auto"):  # As it was written, with no rounding on the way.
             shared["gamma"] = min(values(spec.gamma or 0).tolist(), key=lambda given: abs(given - shared["gamma"]))
         if isinstance(spec, KernelRidge) and self.family != Gaussian():

@@ -7,7 +7,7 @@ from kernelwright.core.errors import quoted
 from kernelwright.core.report import Notice, Settings
 from kernelwright.core.selection.grids import tunables
 from kernelwright.core.selection.scores import Candidates
-from kernelwright.core.spec import Estimator
+from kernelwright.core.spec import Member
 
 
 def _value(settings: Settings, name: str) -> float:
@@ -15,7 +15,7 @@ def _value(settings: Settings, name: str) -> float:
 
 
 def optima_at_bounds(
-    estimator: Estimator, scored: Candidates, searched: Array | None, features: list[str]
+    estimator: Member, scored: Candidates, searched: Array | None, features: list[str]
 ) -> list[Notice]:
     """`searched` holds the lowest and highest bandwidths of a search that need not have visited them."""
     if scored.error >= scored.errors.max(where=np.isfinite(scored.errors), initial=0) * (1 - 1e-9):
@@ -28,7 +28,7 @@ def optima_at_bounds(
             tried = np.array([each.bandwidth for each in alike]) if searched is None else searched
             shared = (tried == tried[:, :1]).all()
             names = [name] if shared else [f"bandwidth of {quoted(feature)}" for feature in features]
-            ranges += zip(names, chosen.bandwidth, tried.T, strict=False)
+            ranges += zip(names, chosen.bandwidth or [], tried.T, strict=False)
         elif name == "gamma" and searched is not None:
             ranges.append((name, _value(chosen, name), 0.5 / searched[:, 0] ** 2))
         elif name != "degree" and not (name.startswith("ridge") and setting == "auto" and chosen.descent):

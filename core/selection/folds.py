@@ -84,6 +84,12 @@ class Folds:
         labels = np.array([labels for labels in relabelled if labels.max() + 1 == count])
         return replace(self, rows=self.rows.take(kept), labels=labels, count=count, sources=self.positions(kept))
 
+    def joined(self, most: int) -> "Folds":
+        """Neighbouring folds joined into at most so many."""
+        if self.count <= most:
+            return self
+        return replace(self, labels=np.where(self.labels < 0, -1, self.labels * most // self.count), count=most)
+
     def thinned(self, most: int) -> "Folds":
         """The same scheme on about `most` rows, for a rough search. Its first and last folds always keep a row."""
         if len(self.rows) <= most:

@@ -7,14 +7,17 @@ from itertools import product
 import numpy as np
 
 from kernelwright.core.arrays import Array
+from kernelwright.core.data.encoder import gap_name
 from kernelwright.core.data.rows import Rows
 from kernelwright.core.errors import InputError, listed, quoted, unknown_name
 from kernelwright.core.spec import (
+    Average,
     Bandwidth,
     BandwidthGrid,
     Estimator,
     Grid,
     LocalPolynomial,
+    Member,
     Penalised,
     Range,
     Tunable,
@@ -33,13 +36,15 @@ def values(setting: Tunable) -> Array:
             return np.array([np.nan if setting == "auto" else setting], dtype=np.float64)
 
 
-def tunables(estimator: Estimator) -> dict[str, Bandwidth]:
+def tunables(estimator: Member) -> dict[str, Bandwidth]:
     """The numeric settings in force, with their defaults."""
     if not isinstance(estimator, Penalised):
         degree = estimator.degree if isinstance(estimator, LocalPolynomial) else 0
         return {"bandwidth": estimator.bandwidth, "degree": degree}
     found: dict[str, Bandwidth] = {"degree": estimator.degree or 2, "period": estimator.period or 1}
     for usual, other in ("bandwidth", "gamma"), ("ridge", "ridge_per_row"):
+        if usual == "bandwidth" and estimator.terms:
+            continue
         name = usual if getattr(estimator, other) is None else other
         found[name] = "auto" if getattr(estimator, name) is None else getattr(estimator, name)
     return found | ({"descent.steps": estimator.descent.steps} if estimator.descent else {})
@@ -57,15 +62,34 @@ def _count(setting: Bandwidth) -> int:
             return 1
 
 
-def candidate_count(estimator: Estimator) -> int:
+def candidate_count(estimator: Member) -> int:
     """The size of the crossed grids, without building them. An `auto` counts as one."""
     return len(kernels(estimator)) * math.prod(map(_count, tunables(estimator).values()))
 
 
-def needs_choosing(estimator: Estimator) -> bool:
-    settings = tunables(estimator).values()
-    leaves = [leaf for setting in settings for leaf in (setting.values() if isinstance(setting, dict) else [setting])]
-    return "auto" in leaves or candidate_count(estimator) > 1
+def tuned_count(estimator: Member, features: int) -> int:
+    """How many numbers cross-validation chooses."""
+    count = int(len(kernels(estimator)) > 1)
+    for name, setting in tunables(estimator).items():
+        if name == "bandwidth" and setting == "auto":
+            count += features
+        else:
+            count += sum(
+                each == "auto" or _count(each) > 1
+                for each in (setting.values() if isinstance(setting, dict) else [setting])
+            )
+    return count
+
+
+def needs_choosing(estimator: Estimator | None) -> bool:
+    if isinstance(estimator, Average):
+        return any(member.weight is None or needs_choosing(member) for member in estimator.members)
+    terms = getattr(estimator, "terms", None) or []
+    return (
+        not estimator
+        or tuned_count(estimator, 1) > 0
+        or any("auto" in (term.bandwidth, term.variance) for term in terms)
+    )
 
 
 def silverman(rows: Rows) -> Array:
@@ -80,20 +104,34 @@ def silverman(rows: Rows) -> Array:
     return np.where(usable, deviations, 1.0) * float(factor * count ** (-1 / (width + 4)))
 
 
-def bandwidths(estimator: Estimator, rows: Rows, features: list[str]) -> list[Array]:
-    """Each bandwidth to try, with an entry per feature. NaN marks `auto`."""
+def bandwidths(estimator: Member, rows: Rows, names: list[str]) -> list[Array]:
+    """Each bandwidth to try, with an entry for each feature and then each indicator of gaps. NaN marks `auto`."""
+    if isinstance(estimator, Penalised) and estimator.terms:
+        return []
+    gaps = (
+        [name for name in names if gap_name(name) in names[names.index(name) + 1 :]]
+        if gap_name("") in "".join(names)
+        else []
+    )
+    features, given = names[: len(names) - len(gaps)], estimator.gap_bandwidth or {}
     if isinstance(estimator, Penalised) and estimator.gamma is not None:
-        return [np.full(len(features), (2 * gamma) ** -0.5) for gamma in values(estimator.gamma)]
-    return list(_expanded(tunables(estimator)["bandwidth"], rows, features))
+        return [np.full(len(names), (2 * gamma) ** -0.5) for gamma in values(estimator.gamma)]
+    own = list(
+        bandwidth_values(
+            tunables(estimator)["bandwidth"], rows.only(np.arange(len(features))) if gaps else rows, features
+        )
+    )
+    indicators = [given.get(name, np.nan if np.isnan(own[0]).any() else 1.0) for name in gaps]
+    return [np.append(bandwidth, indicators) for bandwidth in own]
 
 
-def _expanded(setting: Bandwidth, rows: Rows, features: list[str]) -> Iterator[Array]:
+def bandwidth_values(setting: Bandwidth, rows: Rows, features: list[str]) -> Iterator[Array]:
     match setting:
         case "silverman":
             yield silverman(rows)
         case BandwidthGrid(grid):
             for entry in grid:
-                yield from _expanded(dict(entry) if isinstance(entry, dict) else entry, rows, features)
+                yield from bandwidth_values(dict(entry) if isinstance(entry, dict) else entry, rows, features)
         case list():
             if len(setting) != len(features):
                 raise InputError(

@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+from scipy.special import entr
 
 from kernelwright.core.arrays import Array
 from kernelwright.core.report import Errors
@@ -15,7 +16,17 @@ def finite(value: float | None) -> float | None:
     return float(value) if value is not None and math.isfinite(value) else None
 
 
-def regression_errors(y: Array, predicted: Array, weights: Array | None = None) -> Errors:
+def errors_of(y: Array, predicted: Array, weights: Array | None, classifies: bool) -> Errors:
+    return (_classification_errors if classifies else _regression_errors)(y, predicted, weights)
+
+
+def baseline_log_loss(y: Array, weights: Array | None) -> float:
+    """Of always answering the classes' shares."""
+    totals = np.bincount(y.astype(np.intp), weights)
+    return float(entr(totals / totals.sum()).sum())
+
+
+def _regression_errors(y: Array, predicted: Array, weights: Array | None) -> Errors:
     with np.errstate(over="ignore", invalid="ignore"):
         shifted = y - y[0]
         mse, variance = (
@@ -27,12 +38,14 @@ def regression_errors(y: Array, predicted: Array, weights: Array | None = None) 
     return Errors(mse=finite(mse), rmse=finite(math.sqrt(mse)), mae=finite(mae), r2=r2)
 
 
-def classification_errors(y: Array, probability: Array, weights: Array | None = None) -> Errors:
-    given_to_truth = np.maximum(np.where(y == 1, probability, 1 - probability), _LEAST_PROBABILITY)
+def _classification_errors(y: Array, probability: Array, weights: Array | None) -> Errors:
+    """`probability` is the positive class's, or has a column for each class."""
+    each = probability if probability.ndim > 1 else np.column_stack([1 - probability, probability])
+    given_to_truth = np.maximum(each[np.arange(len(y)), y.astype(np.intp)], _LEAST_PROBABILITY)
     return Errors(
         log_loss=float(np.average(-np.log(given_to_truth), weights=weights)),
-        accuracy=float(np.average((probability > 0.5) == y, weights=weights)),
-        auc=auc(y, probability, np.ones(len(y)) if weights is None else weights),
+        accuracy=float(np.average(each.argmax(axis=1) == y, weights=weights)),
+        auc=auc(y, probability, np.ones(len(y)) if weights is None else weights) if probability.ndim == 1 else None,
     )
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from kernelwright.core.arrays import Array, Index
 from kernelwright.core.data.rows import Rows
 from kernelwright.core.errors import InputError
+from kernelwright.core.families import Family, Gaussian
 from kernelwright.core.selection.folds import Folds
 from kernelwright.core.spec import CrossValidation, Scheme
 
@@ -63,6 +64,13 @@ def make_folds(
         case _:
             labels = [_forward(np.arange(size, dtype=np.float64) if keys is None else keys, cv)]
     return Folds(scheme, rows, np.array(labels), int(labels[0].max()) + 1)
+
+
+def default_folds(rows: Rows, cv: CrossValidation, family: Family, points: Index | None) -> Folds:
+    """Leave-one-out where it has a shortcut. Otherwise five folds, which keep the rows of a point together."""
+    scheme: Scheme = "loo" if family == Gaussian() else "kfold" if points is None else "group"
+    cv, keys = replace(cv, folds=min(5, max(len(rows), 2))), None if points is None else points.astype(np.float64)
+    return make_folds(scheme, cv, rows, keys=keys, holdout=None, stratify=family.metric == "log_loss")
 
 
 def _fold_count(cv: CrossValidation, default: int, most: int, of_what: str) -> int:

@@ -31,7 +31,7 @@ class Candidates:
     repeat_errors: Array
     unanswered: Index
     held_out: Array | None = None
-    """The best one's predictions, of shape (repeats, rows of the folds). NaN for a row that was not scored."""
+    """The best one's predictions, of shape (repeats, rows of the folds[, classes]). NaN for an unscored row."""
     effective_df: float | None = None
     """The best one's, where scoring it gave that too."""
     gradient: Array | None = None
@@ -135,7 +135,8 @@ class Tally:
                 deviations = ((seen - seen.mean(axis=1, keepdims=True)) ** 2).sum(axis=1)
                 variance = deviations / (seen.shape[1] - 1) / (seen.shape[1] / self._folds.repeats)
         listed = self._folds.scheme != "loo" and self._weights.size <= LISTED_FOLDS
-        errors, held_out = np.where(np.isfinite(errors), errors, np.inf), np.full(self._folds.labels.shape, np.nan)
+        errors, outputs = np.where(np.isfinite(errors), errors, np.inf), self._blocks[0][2].shape[2:]
+        held_out = np.full(self._folds.labels.shape + outputs, np.nan)
         best = errors.argmin()
         for repeat, held, predicted in self._blocks:
             held_out[repeat, held] = self._family.mean(predicted[:, best])

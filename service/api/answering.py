@@ -1,7 +1,7 @@
 """How a request to a model gets its turn: on the event loop, or in the lane of the pool that its size calls for."""
 
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -32,6 +32,11 @@ class Question(NamedTuple):
     slopes: bool = False
     notices: list[Notice] | None = None
     lines: Lines = Lines()
+    quantiles: Sequence[float] = ()
+
+    @property
+    def bounded(self) -> bool:
+        return self.interval is not None or bool(self.quantiles)
 
     @property
     def rows(self) -> int:
@@ -89,16 +94,16 @@ def _counted(request: Request, lines: Lines, found: Prediction) -> Prediction:
 
 def at_once(request: Request, model: Model, question: Question) -> Prediction | None:
     """None if it is more than the event loop should do."""
-    if question.interval is not None or rough_seconds(model, question.rows, None, question.slopes) > _INLINE_SECONDS:
+    if question.bounded or rough_seconds(model, question.rows, False, question.slopes) > _INLINE_SECONDS:
         return None
     return _counted(request, question.lines, model.predict_matrix(question.encoded(model), None, question.slopes))
 
 
 def _lane(loaded: Loaded, question: Question) -> Lane:
     """However long a model's first interval takes, it does not wait behind large work."""
-    first = question.interval is not None and not loaded.gave_interval
+    first = question.bounded and not loaded.gave_interval
     preparing = Lane.for_seconds(loaded.model.interval_seconds() if first else 0)
-    seconds = rough_seconds(loaded.model, question.rows, question.interval, question.slopes)
+    seconds = rough_seconds(loaded.model, question.rows, question.bounded, question.slopes)
     return max(Lane.for_seconds(seconds), min(preparing, Lane.MEDIUM))
 
 
@@ -107,12 +112,12 @@ def prediction(request: Request, loaded: Loaded, question: Question, write: Writ
     pool, model, lines = service_of(request).pool, loaded.model, question.lines
     if not isinstance(question.table, np.ndarray):
         pool.rows.hold(8 * question.rows * (len(question.table) + len(model.features) + 1))
-    batch = Batch(pool, model, question.encoded(model), question.interval, question.slopes)
+    batch = Batch(pool, model, question.encoded(model), question.interval, question.slopes, question.quantiles)
     batch.admit()
 
     def work() -> Response:
         found = batch.predict()
-        loaded.gave_interval |= batch.interval is not None
+        loaded.gave_interval |= batch.bounded
         return write(_counted(request, lines, found))
 
     return Step(_lane(loaded, question), work)

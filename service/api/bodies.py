@@ -8,7 +8,7 @@ from pydantic import AfterValidator, ConfigDict, Field, PlainValidator, Validati
 from pydantic.dataclasses import dataclass
 
 from kernelwright.core.errors import InputError
-from kernelwright.core.spec import CrossValidation, Estimator, FitSpec, Interval
+from kernelwright.core.spec import Average, CrossValidation, FitSpec, Interval, Member
 from kernelwright.service.names import NAME, model_name
 from kernelwright.service.store.job import Notes
 
@@ -57,6 +57,13 @@ class CvRequest(CrossValidation):
 
 
 @dataclass(frozen=True, kw_only=True, config=STRICT)
+class AverageRequest(Average):
+    """The weighted mean of several models. Without weights, their held-out errors set them."""
+
+    members: list[Annotated[Member, Field(discriminator="kind")]]
+
+
+@dataclass(frozen=True, kw_only=True, config=STRICT)
 class _Rows:
     data: TableText | None = None
     """An object of columns, a list of rows, or a dataset's id."""
@@ -90,6 +97,8 @@ class PredictRequest(_Rows):
     interval: Interval | None = None
     slopes: bool = False
     """Whether to give the curve's slope along each feature."""
+    quantiles: list[float] | None = None
+    """Probabilities, such as [0.05, 0.5], at which to give the quantiles of a new observation."""
 
 
 _Short = Annotated[str, Field(max_length=250)]
@@ -116,8 +125,8 @@ class FitRequest(NotesRequest, ScoreRequest, FitSpec):
     """The name to store the model under, as its next version. Without one only the results are stored."""
     target: str = field(default_factory=str)
     """The column to predict. Required with `data`."""
-    estimator: Annotated[Estimator, Field(discriminator="kind")] | None = None
-    """By default the kinds are compared and the best is kept."""
+    estimator: Annotated[Member | AverageRequest, Field(discriminator="kind")] | None = None
+    """By default an average of sums of kernels."""
     cv: CvRequest | None = None
     """Runs when something is to be chosen, or when it is given."""
     test: TableText | None = None
@@ -135,7 +144,8 @@ class FitRequest(NotesRequest, ScoreRequest, FitSpec):
     @property
     def spec(self) -> FitSpec:
         cv = self.cv and _narrowed(self.cv, CrossValidation)
-        return _narrowed(self, FitSpec, target=self.target or "y", cv=cv)
+        estimator = _narrowed(self.estimator, Average) if isinstance(self.estimator, Average) else self.estimator
+        return _narrowed(self, FitSpec, target=self.target or "y", cv=cv, estimator=estimator)
 
 
 @dataclass(frozen=True, kw_only=True, config=STRICT)

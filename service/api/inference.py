@@ -27,9 +27,9 @@ from kernelwright.service.api.answering import (
     prediction,
 )
 from kernelwright.service.api.documentation import NamePath, VersionPath, documented_body
-from kernelwright.service.api.predictions import wanted_interval
+from kernelwright.service.api.predictions import PredictOptions, wanted_interval
 from kernelwright.service.api.replies import ENCODER
-from kernelwright.service.api.requests import Parts, header, read_body, service_of
+from kernelwright.service.api.requests import Parts, header, parse_options, read_body, service_of
 from kernelwright.service.api.streaming import in_pieces, json_pieces
 from kernelwright.service.api.tensors import InputTensor, input_table, output_tensor, raw_tensor
 from kernelwright.service.errors import Malformed, Unavailable
@@ -40,7 +40,7 @@ from kernelwright.service.settings import MIB
 from kernelwright.service.tables.json_text import split_fields
 
 _JSON_LENGTH = "inference-header-content-length"
-_FLAGS = ("extrapolated", "empty_window", "missing_input", "unseen_category")
+_FLAGS = ("extrapolated", "empty_window", "missing_input", "unseen_category", "filled_input")
 _MOST_VERSIONS = 1_000
 _FEW_ROWS = 1_000
 """Their reply is quicker to write whole."""
@@ -61,6 +61,8 @@ class InferenceParameters(Struct, frozen=True):
     binary_data_output: bool = False
     interval: Literal["confidence", "prediction"] | None = None
     level: float | None = None
+    quantiles: list[float] | str | None = None
+    """A list, or text such as `0.1,0.9`, since the protocol's parameters are plain values. Each adds `quantile_0.1`."""
 
 
 class InferenceRequest(Struct):
@@ -161,7 +163,8 @@ async def model_metadata(name: NamePath, service: Parts) -> ModelMetadata:
     else:
         datatypes = {feature.name: "FP64" if feature.type == "number" else "BYTES" for feature in features}
         inputs = [TensorMetadata(name=column, datatype=datatypes[column], shape=[-1]) for column in datatypes]
-    outputs = {"predictions": "FP64"} | dict.fromkeys(_FLAGS, "BOOL")
+    probabilities = [f"probability_{label}" for label in loaded.model.target.classes or ()]
+    outputs = dict.fromkeys(["predictions", *probabilities], "FP64") | dict.fromkeys(_FLAGS, "BOOL")
     return ModelMetadata(
         name=name,
         versions=[str(version.number) for version in reversed(versions)],
@@ -204,13 +207,21 @@ def _parsed(service: Service, loaded: Loaded, body: bytes, length: str) -> tuple
         raise InputError(f"This is not an inference request: {str(error)[-300:]}.") from None
     table = input_table(asked.inputs, memoryview(body)[end:], loaded.model.features, service.settings)
     wishes = asked.parameters
-    return asked, Question(table, wanted_interval(wishes.interval, wishes.level) if wishes else None)
+    if wishes is None:
+        return asked, Question(table)
+    listed = wishes.quantiles
+    quantiles = (
+        parse_options({"quantiles": listed}, PredictOptions).probabilities if isinstance(listed, str) else listed
+    )
+    return asked, Question(table, wanted_interval(wishes.interval, wishes.level), quantiles=quantiles or ())
 
 
 def _response(loaded: Loaded, asked: InferenceRequest, found: Prediction) -> Response:
     outputs: dict[str, Any] = {"predictions": found.predictions}
     if found.lower is not None:
         outputs |= {"lower": found.lower, "upper": found.upper}
+    outputs |= {f"quantile_{name}": values for name, values in (found.quantiles or {}).items()}
+    outputs |= {f"probability_{label}": values for label, values in (found.probabilities or {}).items()}
     for flag in _FLAGS:
         outputs[flag] = np.zeros(len(found.predictions), dtype=bool)
         if flag in found.flags:

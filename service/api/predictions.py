@@ -59,9 +59,16 @@ class PredictOptions(ReadOptions):
     interval: Literal["confidence", "prediction"] | None = Field(None, description="`interval.kind`, for a file.")
     level: float | None = Field(None, gt=0, lt=1, description="`interval.level`, for a file.")
     slopes: bool = Field(False, description="`slopes`, for a file.")
+    quantiles: str = Field(
+        "", pattern=r"^(0?\.\d+(,0?\.\d+)*)?$", description="`quantiles`, such as `0.1,0.9`, for a file."
+    )
     keep: str = Field(
         "", pattern=LIST, max_length=10_000, description="Columns to copy to a CSV or Arrow reply, or `*`."
     )
+
+    @property
+    def probabilities(self) -> list[float]:
+        return [float(each) for each in self.quantiles.split(",") if each]
 
 
 def wanted_interval(kind: Literal["confidence", "prediction"] | None, level: float | None) -> Interval | None:
@@ -82,7 +89,14 @@ def _json_question(request: Request, model: Model, body: PredictRequest, options
     service = service_of(request)
     table = model_table(service, model, body.data, body.X, None)
     lines = Lines(kept_columns(service.settings, table, body.data, options.keep))
-    return Question(table, body.interval or interval, body.slopes or options.slopes, None, lines)
+    return Question(
+        table,
+        body.interval or interval,
+        body.slopes or options.slopes,
+        None,
+        lines,
+        body.quantiles or options.probabilities,
+    )
 
 
 def _question(request: Request, model: Model, upload: Upload, options: PredictOptions) -> Question:
@@ -90,7 +104,9 @@ def _question(request: Request, model: Model, upload: Upload, options: PredictOp
     if upload.is_json:
         return _json_question(request, model, parse_json(upload.content, PredictRequest, settings), options)
     table, notices, lines = rows_to_predict(settings, model, upload.content, options, options.keep)
-    return Question(table, wanted_interval(options.interval, options.level), options.slopes, notices, lines)
+    return Question(
+        table, wanted_interval(options.interval, options.level), options.slopes, notices, lines, options.probabilities
+    )
 
 
 def _small_question(request: Request, loaded: Loaded, upload: Upload, options: PredictOptions) -> Question | Lane:

@@ -134,10 +134,16 @@ class Predictions:
     predictions: list[float | None]
     flags: dict[str, list[int]]
     """The rows, counted from 0, under each flag that has any: `extrapolated`, `empty_window`, `missing_input`,
-    `unseen_category`, `no_interval`, `no_slope`, `overflow`, `not_data`."""
+    `filled_input`, `unseen_category`, `no_interval`, `no_slope`, `overflow`, `not_data`."""
     lower: list[float | None] | None = None
     upper: list[float | None] | None = None
     slopes: dict[str, list[float | None]] | None = None
+    quantiles: dict[str, list[float | None]] | None = None
+    """By probability."""
+    labels: list[str | None] | None = None
+    """A classifier's likeliest label. With three or more, `predictions` is its probability."""
+    probabilities: dict[str, list[float | None]] | None = None
+    """By label."""
     notices: list[Notice] | None = None
     """What the reader of a file decided or left out."""
 

@@ -76,11 +76,11 @@ def _table(service: Service, source: Source) -> Table:
 def _used_columns(service: Service, spec: FitSpec, data: Source) -> set[str]:
     table = SUMMARY.validate_json(data.summary).preview if isinstance(data, Dataset) else data
     names = dict.fromkeys(table, ())
-    roles = {"target": spec.target, "weights": spec.weights, "cv.column": spec.cv.column if spec.cv else None}
-    others = {find_name(names, name, role) for role, name in roles.items() if name is not None}
+    others = {find_name(names, name, role) for role, name in spec.roles.items()}
+    labelled = {find_name(names, name, "categories") for name in spec.categories or []}
     features = names.keys() - others if spec.features is None else spec.features
     service.settings.check_limit("max_features", len(features), "The fit has {} features")
-    return others | {find_name(names, name, "features") for name in features}
+    return others | labelled | {find_name(names, name, "features") for name in features}
 
 
 def _kept(table: JsonTable, used: set[str]) -> Table:

@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from kernelwright.core.arrays import Array, Index
+from kernelwright.core.arrays import Index
 from kernelwright.core.data.table import Categories, Column
 from kernelwright.core.model import Prediction
 from kernelwright.core.report import Notice
+from kernelwright.service.chunks import emptied
 
 if TYPE_CHECKING:
     import polars as pl
@@ -44,6 +45,13 @@ def _answer_columns(found: Prediction) -> dict[str, Column]:
     columns: dict[str, Column] = {"prediction": found.predictions}
     if found.lower is not None and found.upper is not None:
         columns |= {"lower": found.lower, "upper": found.upper}
+    columns |= {f"quantile_{name}": values for name, values in (found.quantiles or {}).items()}
+    if found.probabilities:
+        each = np.array([*found.probabilities.values()])
+        columns["label"] = Categories(
+            np.where(np.isnan(each[0]), -1, each.argmax(axis=0)).astype(np.int32), (*found.probabilities,)
+        )
+        columns |= {f"probability_{label}": values for label, values in found.probabilities.items()}
     columns |= {f"slope_{name}": slopes for name, slopes in (found.slopes or {}).items()}
     bits = np.zeros(len(found.predictions), dtype=np.int32)
     for bit, rows in enumerate(found.flags.values()):
@@ -68,18 +76,8 @@ class Lines:
             return found
         blank = np.isin(np.arange(start, start + len(found.predictions)), self.not_data)
 
-        def without(values: Array) -> Array:
-            return np.where(blank, np.nan, values)
-
         flags = {flag: rows[~blank[rows]] for flag, rows in found.flags.items()} | {"not_data": np.flatnonzero(blank)}
-        return replace(
-            found,
-            predictions=without(found.predictions),
-            flags={flag: rows for flag, rows in flags.items() if len(rows)},
-            lower=None if found.lower is None else without(found.lower),
-            upper=None if found.upper is None else without(found.upper),
-            slopes=found.slopes and {name: without(slopes) for name, slopes in found.slopes.items()},
-        )
+        return replace(emptied(found, blank), flags={flag: rows for flag, rows in flags.items() if len(rows)})
 
     def columns(self, found: Prediction, start: int = 0) -> "dict[str, Column | pl.Series]":
         """For `tables.writing`. The reply's own names are fixed, so a kept column gives way to them."""

@@ -12,16 +12,16 @@ let view = "Fit";
 
 const path = (rest) => `models/${shown.model}@${shown.version}/${rest}`;
 
-export const kindOf = ({ kind }) => $(`#kind [value=${kind}]`).text;
+export const kindOf = ({ kind }) => $(`#kind [value=${kind}]`)?.text ?? "Average";
 export const kernelOf = ({ kernel, degree }) => (degree ? `${kernel}, degree ${degree}` : kernel);
-export const bandwidthOf = ({ bandwidth }) => bandwidth.map(figure).join(", ");
+export const bandwidthOf = ({ bandwidth }) => bandwidth?.map(figure).join(", ");
 export const errorOf = (measured) => figure(measured?.mse ?? measured?.log_loss);
 
 const showPlot = reporting("#result", async () => {
   const overtaken = plotTurn();
   for (const tab of $("#views").children) tab.ariaPressed = tab.textContent === view;
   $("#compare-label").hidden = view !== "Fit" || $("#compare").length < 2;
-  $("#band-label").hidden = view !== "Fit" || shown.estimator.kind === "kernel_logistic";
+  $("#band-label").hidden = view !== "Fit" || Boolean(shown.classes);
   $("#pair").hidden = view !== "Surface" || shown.features.length < 3;
   const [name, query] = {
     Fit: ["fit", { compare: $("#compare").value, interval: $("#band").value }],
@@ -57,7 +57,7 @@ const showCandidates = reporting("#result", async () => {
 });
 
 function showSummary({ estimator, cv, test, rows }) {
-  const metric = estimator.kind === "kernel_logistic" ? "log-loss" : "MSE";
+  const metric = shown.classes ? "log-loss" : "MSE";
   const facts = {
     Estimator: kindOf(estimator),
     Kernel: kernelOf(estimator),
@@ -97,7 +97,7 @@ export function showResult(version, versions) {
   setOptions($("#up"), features, features[1]);
   $("#candidates").hidden = !cv;
   $("#candidates div").replaceChildren();
-  if (($("#interval").disabled = estimator.kind === "kernel_logistic")) $("#interval").value = "";
+  if (($("#interval").disabled = Boolean(shown.classes))) $("#interval").value = "";
   $("#result-title").focus();
   showPlot();
   showCandidates();

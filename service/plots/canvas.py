@@ -30,6 +30,7 @@ DASHES = ("-", "--", "-.", ":", "--", "-.", ":")
 """So that curves differ by more than colour."""
 BAND: dict[str, Any] = {"color": CURVES[0], "alpha": 0.17, "linewidth": 0}
 KINDS = {
+    "average": "Average",
     "nadaraya_watson": "Nadaraya-Watson",
     "local_polynomial": "Local polynomial",
     "kernel_ridge": "Kernel ridge",
@@ -93,10 +94,20 @@ def figure(value: float) -> str:
 
 def describe(settings: Settings) -> list[str]:
     """An estimator as phrases."""
-    widths = ", ".join(map(figure, settings.bandwidth[:4])) + ", …" * (len(settings.bandwidth) > 4)
+    if settings.members:
+        return [KINDS[settings.kind], f"{len(settings.members)} member{'s' * (len(settings.members) > 1)}"]
+    if settings.terms:
+        ranked = f", warp {settings.warp:g}" if settings.warp is not None else ""
+        others = f" and {len(settings.terms) - 1} more" * (len(settings.terms) > 1)
+        return [
+            KINDS[settings.kind],
+            settings.terms[0].kernel + others + ranked + ", log" * (settings.log_shift is not None),
+        ]
+    bandwidth = settings.bandwidth or []
+    widths = ", ".join(map(figure, bandwidth[:4])) + ", …" * (len(bandwidth) > 4)
     return [
         KINDS[settings.kind],
-        settings.kernel,
+        settings.kernel or "",
         *([f"degree {settings.degree}"] if settings.degree else []),
         f"bandwidth {widths}" + (f" (gamma {figure(settings.gamma)})" if settings.gamma else ""),
         *([] if settings.ridge is None else [f"ridge {figure(settings.ridge)}"]),

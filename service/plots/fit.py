@@ -11,11 +11,13 @@ from kernelwright.core.arrays import Array
 from kernelwright.core.data.features import Feature
 from kernelwright.core.errors import InputError, listed, quoted
 from kernelwright.core.model import Model, Prediction
+from kernelwright.core.selection.results import bandwidths_by_name
 from kernelwright.core.spec import Interval
 from kernelwright.service.plots import canvas
 from kernelwright.service.plots.canvas import BAND, CURVES, DASHES, written
 from kernelwright.service.plots.options import MAX_PANELS, FitOptions
 from kernelwright.service.plots.slices import (
+    drawn,
     held_note,
     label_axis,
     position_of,
@@ -28,6 +30,8 @@ from kernelwright.service.plots.slices import (
 from kernelwright.service.plots.surface import draw_surface
 
 _BAND_SECONDS = 0.4
+_FORECAST = 0.15
+"""As a share of the training span."""
 _CALENDAR = (-719_162, 2_932_896)
 """The days of the years 1 to 9999. Matplotlib refuses a margin beyond them."""
 
@@ -35,8 +39,17 @@ _CALENDAR = (-719_162, 2_932_896)
 def _influential(model: Model) -> list[int]:
     """In the model's order, the features that span the most bandwidths. Tuning widens those of useless ones."""
     x = model.training.x
-    spreads = np.where([bool(feature.levels) for feature in model.features], 0.5, x.std(axis=0))
-    return sorted(np.argsort(-spreads / model.estimator.bandwidth, kind="stable")[:MAX_PANELS].tolist())
+    spreads = np.where(
+        [bool(feature.levels) for feature in model.features],
+        0.5,
+        np.nan_to_num(np.ma.masked_invalid(x).std(axis=0).filled(0)),
+    )
+    widths = bandwidths_by_name(model.estimator, model.encoder)
+    return sorted(
+        np.argsort(-spreads / [widths.get(feature.name, np.inf) for feature in model.features], kind="stable")[
+            :MAX_PANELS
+        ].tolist()
+    )
 
 
 def _recoded(x: Array, model: Model, other: Model) -> Array:
@@ -101,13 +114,13 @@ def _limits(model: Model, answers: list[Prediction]) -> tuple[float, float]:
     parts = [
         part for answer in answers for part in (answer.predictions, answer.lower, answer.upper) if part is not None
     ]
-    drawn = np.clip(np.concatenate([targets, *parts]), low - spread / 4, high + spread / 4)
-    return np.nanmin(drawn) - spread / 25, np.nanmax(drawn) + spread / 25
+    shown = np.clip(np.concatenate([targets, *parts]), low - spread / 2, high + spread / 2)
+    return np.nanmin(shown) - spread / 25, np.nanmax(shown) + spread / 25
 
 
 def _interval(model: Model, options: FitOptions) -> tuple[Interval | None, list[str]]:
     """The band to draw, or the reason for none."""
-    if options.interval == "none" or model.target.classes:
+    if options.interval == "none" or (model.target.classes and options.interval != "confidence"):
         return None, []
     if options.interval is None and model.interval_seconds() > _BAND_SECONDS:
         return None, ["This model's band is slow to work out: ask for it with interval=confidence."]
@@ -125,6 +138,9 @@ def _curves(models: Mapping[str, Model], options: FitOptions) -> Figure:
         list(models.values()), 400 if len(positions) == 1 else 120, 16, len(positions) * (1 + 3 * banded)
     )
     spans = [span_of(model.features[position], count) for position in positions]
+    if model.time in positions:  # A stretch of forecast.
+        span = spans[positions.index(model.time)]
+        spans[positions.index(model.time)] = span[0] + (span - span[0]) * (1 + _FORECAST)
     ends = np.cumsum([0, *map(len, spans)])
     parts = list(map(slice, ends, ends[1:]))
     x = np.tile(typical_row(model), (ends[-1], 1))
@@ -151,6 +167,8 @@ def _curves(models: Mapping[str, Model], options: FitOptions) -> Figure:
             canvas.points(axes, scattered(sample.x[:, position], feature), sample.y, test)
         for order, (name, answer) in enumerate(zip(names, answers, strict=True)):
             _draw_curve(axes, feature, span, answer, part, order, name, band)
+        if position == model.time:
+            axes.axvspan(feature.high, span[-1], color="0.5", alpha=0.08, linewidth=0)
         label_axis(axes.xaxis, feature, room)
         axes.set_ylim(limits)
         if feature.type == "date":
@@ -163,6 +181,7 @@ def _curves(models: Mapping[str, Model], options: FitOptions) -> Figure:
 
 def draw_fit(models: Mapping[str, Model], options: FitOptions) -> Figure:
     """The first model is the subject, and the others are laid over it."""
+    models = {name: drawn(model) for name, model in models.items()}
     if not options.surface:
         return _curves(models, options)
     if len(set(options.surface)) != 2 or options.feature or len(models) > 1:

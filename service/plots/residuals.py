@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 from kernelwright.core.arrays import Array
 from kernelwright.core.data.rows import sample
 from kernelwright.core.model import Model
-from kernelwright.service.plots import canvas
+from kernelwright.service.plots import canvas, slices
 from kernelwright.service.plots.canvas import CURVES, INK, written
 
 _BINS = 10
@@ -20,7 +20,7 @@ def _binned(fitted: Array, observed: Array) -> tuple[Array, Array]:
 
 
 def draw_residuals(title: str, model: Model) -> Figure:
-    drawn, unanswered = [], 0
+    model, drawn, unanswered = slices.drawn(model), [], 0
     for rows in filter(None, (model.training, model.testing)):
         kept = sample(len(rows.y), canvas.affordable([model], len(rows.y), 100, times=2))
         fitted = model.predict_matrix(rows.x[kept]).predictions

@@ -1,6 +1,7 @@
 """A model seen along one or two features, with the others held still."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from kernelwright.core.arrays import Array
 from kernelwright.core.data.features import Feature
 from kernelwright.core.errors import unknown_name
 from kernelwright.core.model import Model, Sample
+from kernelwright.core.transforms import LastOutput
 from kernelwright.service.plots.canvas import written
 
 _MOST_LEVELS = 8
@@ -28,11 +30,13 @@ def position_of(model: Model, name: str) -> int:
 
 def typical_row(model: Model) -> Array:
     """Each number's median and each category's commonest label."""
+    known = (
+        column[~np.isnan(column)] if np.isfinite(column).any() else np.array([feature.low])
+        for feature, column in zip(model.features, model.training.x.T, strict=True)
+    )
+    pairs = zip(model.features, known, strict=True)
     return np.array(
-        [
-            np.bincount(column.astype(np.intp)).argmax() if feature.levels else np.median(column)
-            for feature, column in zip(model.features, model.training.x.T, strict=True)
-        ],
+        [np.bincount(x.astype(np.intp)).argmax() if feature.levels else np.median(x) for feature, x in pairs],
         dtype=np.float64,
     )
 
@@ -60,7 +64,27 @@ def label_axis(axis: Axis, feature: Feature, room: int) -> None:
 
 def target_label(model: Model, room: int) -> str:
     name, classes = model.target.name, model.target.classes
-    return f"P({written(name, room - 15)} = {written(classes[1], 12)})" if classes else written(name, room)
+    return f"P({written(name, room - 15)} = {written(classes[-1], 12)})" if classes else written(name, room)
+
+
+def drawn(model: Model) -> Model:
+    """Of three or more classes, pictures show the last against the rest."""
+    classes = model.target.classes
+    if not classes or len(classes) == 2:
+        return model
+    training, testing = (
+        each and replace(each, y=1.0 * (each.y == len(classes) - 1)) for each in (model.training, model.testing)
+    )
+    encoder = replace(model.encoder, target=replace(model.target, classes=("", classes[-1])))
+    assert training is not None
+    return replace(
+        model,
+        encoder=encoder,
+        predictor=LastOutput(model.predictor),
+        training=training,
+        testing=testing,
+        mean=float(training.y.mean()),
+    )
 
 
 def samples(model: Model) -> list[tuple[Sample, bool]]:

@@ -65,7 +65,7 @@ def choice(label: str, texts: list[str]) -> Tuned:
 
 def _bandwidths(settings: list[Settings], features: list[str]) -> dict[str, Tuned]:
     """Bandwidths that only ever moved together are one setting."""
-    widths = np.array([each.bandwidth for each in settings])
+    widths = np.array([each.bandwidth or [] for each in settings])
     moved = np.flatnonzero(np.ptp(widths, axis=0) > 0)
     ratios = widths[:, moved] / widths[:, moved[:1]]
     if not len(moved) or not np.allclose(ratios, ratios[0], rtol=1e-9, atol=0):
@@ -82,7 +82,7 @@ def tuned_settings(settings: list[Settings], features: list[str]) -> dict[str, T
         "gamma": [each.gamma for each in settings],
     }
     found = {name: Tuned(name, np.array(values, float)) for name, values in numbers.items() if None not in values}
-    found["kernel"] = choice("kernel", [each.kernel for each in settings])
+    found["kernel"] = choice("kernel", [each.kernel or "sum" for each in settings])
     if len({each.degree for each in settings} - {None}) > 1:
         found["degree"] = choice("degree", [f"degree {each.degree or 'none'}" for each in settings])
     found |= _bandwidths(settings, features)

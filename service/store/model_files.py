@@ -33,7 +33,7 @@ class Signature:
     inputs: list[Input]
     """In the order that `X` follows."""
     classes: list[str] | None = None
-    """A classifier's labels, the positive one last."""
+    """A classifier's labels, of two, the positive one last."""
 
 
 SIGNATURE = TypeAdapter(Signature)

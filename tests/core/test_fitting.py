@@ -5,7 +5,6 @@ from dataclasses import asdict
 
 import numpy as np
 import pytest
-from scipy.signal import lfilter
 
 from kernelwright.core.errors import BudgetError, InputError
 from kernelwright.core.fitting import fit
@@ -24,7 +23,7 @@ from kernelwright.core.spec import (
 )
 
 KINDS = [NadarayaWatson(), LocalPolynomial(), KernelRidge(), None]
-each_kind = pytest.mark.parametrize("estimator", KINDS, ids=lambda kind: kind.kind if kind else "compared")
+each_kind = pytest.mark.parametrize("estimator", KINDS, ids=lambda kind: kind.kind if kind else "default")
 
 
 def wave(size=120, seed=0, noise=0.3):
@@ -134,28 +133,28 @@ def test_a_range_with_no_count_is_not_taken_for_feature_names():
         fit(wave(), FitSpec(target="y", estimator=NadarayaWatson(bandwidth={"min": 0.1, "max": 1})))
 
 
-def test_the_comparison_is_shown_and_its_best_is_kept():
+def test_the_average_is_shown_beside_its_members():
     fitted = fit(wave(), FitSpec(target="y", cv=CrossValidation(scheme="kfold", folds=4, repeats=3)))
     comparison = fitted.cv.comparison
-    assert {entry.settings.kind for entry in comparison} == {"nadaraya_watson", "local_polynomial", "kernel_ridge"}
-    assert fitted.report.cv.mse == min(entry.error for entry in comparison)
-    assert fitted.report.estimator == comparison[0].settings
+    assert {entry.settings.kind for entry in comparison} == {"average", *(kind.kind for kind in KINDS[:3])}
+    assert fitted.report.cv.mse <= 1.03 * min(entry.error for entry in comparison)
+    assert sum(member.weight for member in fitted.report.estimator.members) == pytest.approx(1)
     assert len(fitted.report.cv.repeats) == 3
 
 
 @pytest.mark.parametrize("scheme", ["loo", "holdout"])
-def test_a_large_table_is_compared_on_a_sample_and_fitted_whole(scheme):
+def test_a_large_table_is_fitted_whole_within_a_small_budget(scheme):
     x, spec = np.linspace(0.2, 5.8, 50), FitSpec(target="y", cv=CrossValidation(scheme=scheme))
     with using(Runtime(time_budget=0.5)):
         fitted = fit(wave(6_000), spec, holdout=wave(500, seed=1) if scheme == "holdout" else None)
-    assert "compared_on_sample" in codes(fitted)
+    assert fitted.report.rows.used == 6_000
     assert np.abs(fitted.model.predict({"x": x}).predictions - np.sin(x)).mean() < 0.025
 
 
 def test_two_labels_are_a_classification():
     table = wave(noise=0.2)
     fitted = fit({"x": table["x"], "y": np.where(table["y"] > 0, "up", "down")}, FitSpec(target="y"))
-    assert (fitted.report.estimator.kind, fitted.report.estimator.positive) == ("kernel_logistic", "up")
+    assert (fitted.report.estimator.members[0].kind, fitted.report.estimator.positive) == ("kernel_logistic", "up")
     high, low = unpack(*pack(fitted.model)).predict({"x": [1.5, 4.5]}).predictions
     assert low < 0.1 < 0.9 < high
 
@@ -188,26 +187,6 @@ def test_a_weight_of_zero_is_an_absent_row_that_still_counts():
 )
 def test_an_optimum_at_the_edge_is_noticed(estimator, at_edge):
     assert ("optimum_at_bound" in codes(fit(wave(), FitSpec(target="y", estimator=estimator)))) == at_edge
-
-
-def series(seed, carried, layout):
-    generator = np.random.default_rng(seed)
-    x, noise = generator.uniform(0, 12, 400), lfilter([1], [1, -carried], generator.normal(size=400))
-    if layout == "time is the row":
-        return {"x": x, "y": np.sin(x) + 0.8 * noise}
-    order = generator.permutation(400) if layout == "shuffled" else slice(None)
-    return {"x": np.sort(x)[order], "y": (np.sin(np.sort(x)) + 0.02 * noise)[order]}
-
-
-@pytest.mark.parametrize("layout", ["sorted", "shuffled", "time is the row"])
-def test_serial_correlation_is_noticed(layout):
-    def noticed(carried, cv=None):
-        spec = FitSpec(target="y", estimator=NadarayaWatson(), cv=cv)
-        return sum("serial_correlation" in codes(fit(series(seed, carried, layout), spec)) for seed in range(10))
-
-    assert noticed(0.75) >= 9
-    assert noticed(0) <= 1
-    assert noticed(0.75, CrossValidation(scheme="blocked")) == 0
 
 
 def test_too_many_candidates_are_refused_before_they_are_built():

@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 
-from kernelwright.core.errors import InputError
 from kernelwright.core.fitting import fit
 from kernelwright.core.inference.noise import estimate_noise
 from kernelwright.core.spec import FitSpec, Interval, KernelLogistic, KernelRidge, NadarayaWatson
@@ -43,11 +42,11 @@ def test_intervals_follow_the_units(estimator):
     assert (moved.predict({"x": 1e6 + 50 * x}, Interval()).upper - 7) * 1e4 == pytest.approx(plain.upper, abs=5e-3)
 
 
-def test_a_classifier_says_that_it_has_none():
+def test_a_classifier_bounds_its_probability():
     table = fan(60)
     model = fit(table | {"y": table["y"] > 0}, FitSpec(target="y", estimator=KernelLogistic(gamma=1, ridge=1))).model
-    with pytest.raises(InputError, match="interval is for regression"):
-        model.predict({"x": [0.5]}, Interval())
+    answer = model.predict({"x": [0.5]}, Interval())
+    assert 0 < answer.lower < answer.predictions < answer.upper < 1
 
 
 def test_even_noise_gets_one_level():

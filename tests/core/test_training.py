@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from kernelwright.core.data.copies import merged_copies
+from kernelwright.core.data.replicates import merged, replicated_points
 from kernelwright.core.data.rows import Rows
 from kernelwright.core.data.training import read_training
 from kernelwright.core.errors import InputError
@@ -22,20 +22,20 @@ def test_each_type_of_column_is_encoded():
         "open": [True, False, False, None],
         "y": [1, 2, 3, 4],
     }
-    training = read_training(table, FitSpec(target="y"))
+    training = read_training(table, FitSpec(target="y", missing="drop"))
     assert training.rows.x.tolist() == [[1.5, 1, 1], [4, 0, 0]]
-    assert [feature.levels for feature in training.features] == [(), ("east", "north"), ("false", "true")]
+    assert [feature.levels for feature in training.encoder.features] == [(), ("east", "north"), ("false", "true")]
     assert (training.counts.used, training.counts.dropped) == (2, 2)
 
 
 def test_a_name_matches_in_another_letter_case():
-    assert read({" Wind": X}, features=["wind"]).features[0].name == " Wind"
+    assert read({" Wind": X}, features=["wind"]).encoder.features[0].name == " Wind"
 
 
 @pytest.mark.parametrize("column", [[f"user{row}" for row in range(30)], [None] * 30])
 def test_a_useless_column_is_left_out_unless_it_was_named(column):
     training = read({"odd": column})
-    assert [feature.name for feature in training.features] == ["x"]
+    assert [feature.name for feature in training.encoder.features] == ["x"]
     assert training.counts.used == 30
     assert "'odd'" in training.notices[0].detail
     with pytest.raises(InputError, match="'odd'"):
@@ -44,7 +44,7 @@ def test_a_useless_column_is_left_out_unless_it_was_named(column):
 
 def test_a_few_numerals_and_a_word_are_categories_with_a_notice():
     training = read({"rooms": ["1", "2", "3+"] * 10})
-    assert training.features[1].levels == ("1", "2", "3+")
+    assert training.encoder.features[1].levels == ("1", "2", "3+")
     assert [notice.code for notice in training.notices] == ["text_as_categories"]
 
 
@@ -58,13 +58,13 @@ def test_a_few_numerals_and_a_word_are_categories_with_a_notice():
         ({"y": [*map(str, range(29)), "n.a"]}, {}, "row 29 holds 'n.a'"),
         ({"x": [*range(29), np.inf]}, {}, "inf in row 29"),
         ({"x": X[:5]}, {}, "has 5 rows"),
-        ({"x": [1] * 15 + [None] * 15, "y": [None] * 15 + [1] * 15}, {}, "no complete row"),
+        ({"x": [1] * 15 + [None] * 15, "y": [None] * 15 + [1] * 15}, {"missing": "drop"}, "no complete row"),
         ({"w": X - 1}, {"weights": "w"}, "-1 in row 0"),
         ({"w": X * 0}, {"weights": "w"}, "zero in every"),
         ({}, {"features": ["x", "y"]}, "is the target"),
         ({}, {"features": ["x", "X"]}, "listed twice"),
         ({}, {"features": []}, "at least one column"),
-        ({"y": ["a", "b", "c"] * 10}, {}, "3 classes"),
+        ({"y": [f"c{row // 3 * 2 + row % 3 // 2}" for row in range(30)]}, {"categories": ["y"]}, "20 classes"),
         ({"y": ["a"] * 30}, {}, "1 class, 'a'"),
         ({"y": ["a", "b"] * 15}, {"estimator": KernelRidge()}, "kernel_logistic"),
         ({"y": ["a", "b"] * 15}, {"estimator": KernelLogistic(positive="c")}, "'c' is not among 'a', 'b'"),
@@ -86,7 +86,7 @@ def test_bad_tables_are_refused_by_name(columns, spec, message):
     ],
 )
 def test_the_positive_label_sorts_last_unless_given(labels, positive, classes):
-    assert read({"y": labels * 15}, estimator=KernelLogistic(positive=positive)).target.classes == classes
+    assert read({"y": labels * 15}, estimator=KernelLogistic(positive=positive)).encoder.target.classes == classes
 
 
 def rows_of(x, y):
@@ -98,20 +98,20 @@ def rows_of(x, y):
 def test_copies_become_weights(pasted, decimals):
     generator = np.random.default_rng(0)
     x, y = generator.normal(size=200), generator.normal(size=200).round(decimals)
-    merged = merged_copies(rows_of(x[pasted], y[pasted]))
-    assert merged.x[:, 0].tolist() == x.tolist()
-    assert merged.weights.tolist() == np.bincount(pasted).tolist()
-    assert merged.copies * 200 == pytest.approx(len(pasted))
+    rows = rows_of(x[pasted], y[pasted])
+    points = merged(rows, replicated_points(rows))
+    assert (points.x[:, 0].tolist(), points.y.tolist()) == (x.tolist(), y.tolist())
+    assert points.weights.tolist() == np.bincount(pasted).tolist()
+    assert points.copies * 200 == pytest.approx(len(pasted))
 
 
-@pytest.mark.parametrize("seed", range(10))
-@pytest.mark.parametrize("values", [5, 40, 300])
-def test_rows_that_agree_by_chance_stay_apart(seed, values):
-    generator = np.random.default_rng(seed)
-    x = generator.integers(0, values, 400)
-    y = (np.sin(6 * x / values) + generator.normal(size=400)).round()
-    assert merged_copies(rows_of(x, y)) is None
-    assert len(merged_copies(rows_of(np.tile(x, 2), np.tile(y, 2)))) <= 400
+def test_replicates_become_their_mean():
+    rows = rows_of(np.repeat(np.arange(10), 3), np.arange(30))
+    assert merged(rows, replicated_points(rows)).y.tolist() == list(range(1, 30, 3))
+
+
+def test_the_few_levels_of_a_design_are_not_held_out_whole():
+    assert replicated_points(rows_of(np.repeat(np.arange(6.0), 10), np.arange(60))) is None
 
 
 @pytest.mark.parametrize("count", [1, 20])
@@ -119,15 +119,3 @@ def test_far_outliers_do_not_set_the_scale_of_a_search(count):
     x = np.random.default_rng(0).normal(size=200)
     x[:count] = -9999
     assert Rows(x[:, None], x, None, (0,)).scales == pytest.approx([x[count:].std()])
-
-
-def test_replicates_that_agree_by_chance_are_not_copies():
-    doses = np.repeat(np.arange(6.0), 10)
-    for seed in range(20):
-        lengths = np.round(5 * doses + 2 * np.random.default_rng(seed).normal(size=60), 1) // 0.3
-        assert merged_copies(Rows(doses[:, None], lengths, None, (0,))) is None
-
-
-def test_a_target_of_noughts_and_ones_is_pointed_to_the_classifier():
-    assert [notice.code for notice in read({"y": X % 2}).notices] == ["binary_target"]
-    assert not read({"y": X % 2}, estimator=KernelRidge()).notices

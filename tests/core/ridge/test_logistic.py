@@ -187,8 +187,8 @@ def test_what_a_classifier_cannot_do_is_refused():
     table = table_of(20)
     with pytest.raises(InputError, match="needs a ridge"):
         fit(table, spec_of(ridge=0))
-    with pytest.raises(InputError, match="regression estimators"):
-        fit(table, spec_of(bandwidth=1, ridge=1)).model.predict(table, Interval())
+    with pytest.raises(InputError, match="no quantiles or prediction intervals"):
+        fit(table, spec_of(bandwidth=1, ridge=1)).model.predict(table, Interval(kind="prediction"))
 
 
 @pytest.mark.parametrize("estimator", [None, KernelLogistic()])

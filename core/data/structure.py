@@ -1,0 +1,78 @@
+"""The columns that act as a group or as time, where the request names none."""
+
+import numpy as np
+
+from kernelwright.core.arrays import Array
+from kernelwright.core.data.features import Feature
+from kernelwright.core.data.pilot import Pilot
+from kernelwright.core.data.rows import Rows
+
+_FEWEST_GROUPS = 10
+"""Fewer labels are a treatment or a kind, of which no new one is expected."""
+_CORRELATED = 0.2
+"""Between rows of one group or neighbouring times. Less changes the error on new ones by under a tenth."""
+_FEWEST_TIMES = 20
+"""Fewer even steps are more often a scale or a design."""
+
+
+def found_roles(rows: Rows, features: tuple[Feature, ...], group: int | None) -> tuple[int | None, int | None]:
+    """The positions of the group, unless it is given, and of the time. Gaps are as the encoder filled them."""
+    dates = [at for at, feature in enumerate(features) if feature.type == "date"]
+    rows = rows.take(slice(200_000))
+    numbers = [at for at, feature in enumerate(features) if feature.type == "number" and feature.fill is None]
+    labelled = [
+        at for at, feature in enumerate(features) if feature.levels or (at in numbers and _is_whole(rows.x[:, at]))
+    ]
+    labelled = [at for at in labelled if _FEWEST_GROUPS <= len(np.unique(rows.x[:, at])) <= len(rows) / 2] * (
+        group is None and len(features) > 1
+    )
+    even = [at for at in numbers if _is_even(rows.x[:, at])] * (not dates)
+    if labelled or even:
+        pilot = Pilot.of(rows)
+        shares = {
+            at: _intraclass(rows.x[:, at], pilot.residuals + pilot.components[at], bool(features[at].levels))
+            for at in labelled
+        }
+        group = max((at for at in shares if shares[at] > _CORRELATED), key=shares.__getitem__, default=group)
+        even = [at for at in even if at != group and _orders(rows, at, group, pilot.residuals + pilot.components[at])]
+    return group, max(dates or even, key=lambda at: len(np.unique(rows.x[:, at])), default=None)
+
+
+def _is_whole(x: Array) -> bool:
+    return bool((x[:100] % 1 == 0).all() and (x % 1 == 0).all())
+
+
+def _is_even(x: Array) -> bool:
+    """Whether most steps are the same: a series may have gaps."""
+    steps = np.diff(np.unique(x))
+    return len(steps) >= _FEWEST_TIMES - 1 and bool(np.mean(np.abs(steps / np.median(steps) - 1) < 0.02) > 0.7)
+
+
+def _intraclass(keys: Array, residuals: Array, is_text: bool) -> float:
+    """The share of the residuals' variance that a label's rows have in common, if that is beyond chance.
+
+    Of a number, only the part that its neighbours do not share counts, and it must be most of its effect.
+    """
+    _, groups, sizes = np.unique(keys, return_inverse=True, return_counts=True)
+    means = np.bincount(groups, residuals) / sizes
+    within = float(np.sum((residuals - means[groups]) ** 2)) / (len(keys) - len(sizes))
+    between, chance = float(means.var(ddof=1)), within * float(np.mean(1 / sizes))
+    if not is_text:
+        # Ids have groups of like sizes, and their means are as rough as they are spread.
+        rough = float(np.median(np.diff(means, 2) ** 2)) / 6 / 0.455
+        if rough < 0.3 * between or sizes.std() > 0.6 * sizes.mean():
+            return 0.0
+    if between <= chance * (1 + 4 * (2 / len(sizes)) ** 0.5):
+        return 0.0
+    return (between - chance) / (between - chance + within)
+
+
+def _orders(rows: Rows, time: int, group: int | None, residuals: Array) -> bool:
+    """Whether each moment comes once, in each group, and neighbouring moments agree beyond chance."""
+    groups, moments = np.zeros(len(rows)) if group is None else rows.x[:, group], rows.x[:, time]
+    order = np.lexsort([moments, groups])
+    if np.mean((np.diff(moments[order]) == 0) & (np.diff(groups[order]) == 0)) > 0.02:
+        return False
+    series = residuals[order] - residuals.mean()
+    agreement = np.abs(np.fft.irfft(np.abs(np.fft.rfft(series, 2 * len(series))) ** 2)[1:13]).max()
+    return bool(agreement > max(_CORRELATED, 4 / len(series) ** 0.5) * (series @ series))

@@ -1,0 +1,59 @@
+"""The error of a linear smoother's curve, from its own residuals."""
+
+from abc import abstractmethod
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from kernelwright.core.arrays import Array
+from kernelwright.core.data.rows import Rows
+from kernelwright.core.estimator import Predictor, Spread, Spreader
+from kernelwright.core.inference.noise import estimate_noise
+
+FEWEST_RESIDUALS = 3
+"""Fewer say nothing of the noise."""
+_LEAST_DF = 0.25
+"""For each residual. Those of an interpolating fit are held-out errors, which still tell something of the noise."""
+
+Variances = Callable[[Rows], Array]
+"""The noise's variance at each training row."""
+Band = Callable[[Array], tuple[Array, Array]]
+"""At each row of an encoded matrix: a centre for the true curve, and its mean squared error. NaN where unknown."""
+
+
+class Banded(Predictor):
+    @abstractmethod
+    def residuals(self) -> tuple[Rows, Array]:
+        """Training rows, or a sample of many, with y replaced by a residual whose variance is the noise's; and the
+        share of a degree of freedom that the fit has left to each."""
+
+    @abstractmethod
+    def band(self, noise: Variances) -> Band:
+        """The error of the curve: the noise carried through the smoother, and its bias."""
+
+    def spreader(self, weighs_precision: bool) -> Spreader:
+        rows, shares = self.residuals()
+        rows, shares = rows.take(known := np.isfinite(rows.y)), shares[known]
+        if len(rows) < FEWEST_RESIDUALS:
+            return lambda x: Spread(*np.full((3, len(x)), np.nan))
+        weighted = weighs_precision and np.ptp(rows.w) > 0
+
+        def standardised(some: Rows) -> tuple[Array, Array]:
+            """The noise goes as 1 / weight, and a factor of the weight mends that where it does not."""
+            return (np.column_stack([some.x, some.w]), some.w) if weighted else (some.x, np.ones(len(some)))
+
+        columns, weights = standardised(rows)
+        categorical, df = (
+            [count > 0 for count in rows.levels] + [False],
+            max(float(shares.sum()), _LEAST_DF * len(rows)),
+        )
+        noise = estimate_noise(columns, rows.y * np.sqrt(weights), categorical, df)
+
+        def variances(some: Rows) -> Array:
+            columns, weights = standardised(some)
+            return noise.variance(columns) / weights
+
+        band = self.band(variances)
+        by_features = replace(noise, factors=tuple(each for each in noise.factors if each.column < len(rows.levels)))
+        return lambda x: Spread(*band(x), by_features.degrees_of_freedom(x))
