@@ -2,32 +2,23 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-
-from kernelwright.core.arrays import Array, Mask
-from kernelwright.core.data.pilot import Pilot
+from kernelwright.core.arrays import Array
 from kernelwright.core.data.rows import sample
 from kernelwright.core.data.table import TableLike
-from kernelwright.core.data.wild import contaminated, wild_rows
-from kernelwright.core.default import default_estimator
-from kernelwright.core.errors import InputError
 from kernelwright.core.estimator import Outcome
-from kernelwright.core.estimators import fit_estimator
-from kernelwright.core.families import Gaussian
 from kernelwright.core.model import Model, Sample
 from kernelwright.core.preparation import Prepared, prepare
 from kernelwright.core.report import CvReport, FitReport, Notice
+from kernelwright.core.robust import fitted
 from kernelwright.core.runtime import serial_blas, step
 from kernelwright.core.selection.bounds import optima_at_bounds
-from kernelwright.core.selection.held_out import Scored, checked
+from kernelwright.core.selection.held_out import checked
 from kernelwright.core.selection.metrics import finite
 from kernelwright.core.selection.results import bandwidths_by_name, cv_report, reported
 from kernelwright.core.spec import Average, FitSpec
 
 PICTURED_ROWS = 2_000
 """More dots would only hide one another."""
-_ROBUST_FITS = 4
-"""The set of wild rows has usually settled after two."""
 _LISTED_ROWS = 1_000
 """More would swell a reply."""
 
@@ -49,7 +40,7 @@ def fit(data: TableLike, spec: FitSpec, *, test: TableLike | None = None, holdou
     with serial_blas:
         prepared = prepare(data, spec, test, holdout)
         with step(0.02, 0.85):
-            prepared, best, wild = _fitted(prepared)
+            prepared, best, wild = fitted(prepared)
         task, training, encoder = prepared.task, prepared.training, prepared.training.encoder
         with step(0.85, 0.97):
             checks = checked(prepared, best) if task.folds else None
@@ -88,33 +79,6 @@ def fit(data: TableLike, spec: FitSpec, *, test: TableLike | None = None, holdou
         notices=prepared.notices + best.notices + _notices(prepared, best, wild_places),
     )
     return Fit(model, report, cv)
-
-
-def _once(prepared: Prepared) -> Outcome:
-    best = fit_estimator(prepared.task, prepared.spec.estimator or default_estimator(prepared.task))
-    if best.candidates and not np.isfinite(best.candidates.error):
-        raise InputError("No candidate had a finite cross-validation error: try other settings, or rescale.")
-    return best
-
-
-def _fitted(prepared: Prepared) -> tuple[Prepared, Outcome, Mask | None]:
-    """The robust family fits without the wild rows, and judges every row anew by that fit, until they are the same."""
-    rows, family = prepared.training.rows, prepared.spec.family_name
-    if family not in ("auto", "robust") or prepared.task.family != Gaussian():
-        return prepared, _once(prepared), None
-    residuals = Pilot.of(rows).residuals
-    if family == "auto" and not contaminated(rows.y, residuals):
-        return prepared, _once(prepared), None
-    wild = wild_rows(residuals, rows.y - residuals)
-    for _ in range(_ROBUST_FITS):
-        best, left_out = _once(prepared := prepared.without(wild)), wild
-        predicted = np.nan_to_num(best.predictor.predict(rows.x), nan=rows.mean)
-        if best.candidates and prepared.points is None and prepared.scheme == "loo":  # A row must not vouch for itself.
-            scored = Scored.of(prepared, best, 0, None)
-            predicted[prepared.kept[scored.places]] = scored.predicted
-        if ((wild := wild_rows(rows.y - predicted, predicted)) == left_out).all():
-            break
-    return prepared, best, left_out if family == "robust" or left_out.any() else None
 
 
 def _pictured(x: Array, y: Array) -> Sample:
