@@ -22,6 +22,10 @@ class Pilot:
     components: Array
     """Each feature's part of the fit: shape (features, rows)."""
 
+    def without(self, features: list[int]) -> Array:
+        """The residuals, with these features' parts put back."""
+        return np.asarray(self.residuals + self.components[features].sum(axis=0))
+
     @staticmethod
     def of(rows: Rows) -> "Pilot":
         """Each feature's curve joins the means of its bins. Large residuals are clipped, as in Huber's estimate."""

@@ -29,13 +29,25 @@ def found_roles(rows: Rows, features: tuple[Feature, ...], group: int | None) ->
     even = [at for at in numbers if _is_even(rows.x[:, at])] * (not dates)
     if labelled or even:
         pilot = Pilot.of(rows)
-        shares = {
-            at: _intraclass(rows.x[:, at], pilot.residuals + pilot.components[at], bool(features[at].levels))
-            for at in labelled
-        }
+        shares = {at: _intraclass(rows.x[:, at], _own(rows, pilot, at), bool(features[at].levels)) for at in labelled}
         group = max((at for at in shares if shares[at] > _CORRELATED), key=shares.__getitem__, default=group)
-        even = [at for at in even if at != group and _orders(rows, at, group, pilot.residuals + pilot.components[at])]
+        even = [at for at in even if at != group and _orders(rows, at, group, pilot.without([at]))]
     return group, max(dates or even, key=lambda at: len(np.unique(rows.x[:, at])), default=None)
+
+
+def _own(rows: Rows, pilot: Pilot, group: int) -> Array:
+    """The residuals with all that is constant within a column's values, less what coarser labels explain.
+
+    A trait such as weight can tell subjects apart as well as their ids do.
+    """
+    _, firsts, groups = np.unique(rows.x[:2_000, group], return_index=True, return_inverse=True)
+    nested = np.flatnonzero((rows.x[:2_000] == rows.x[firsts[groups]]).all(axis=0)).tolist()
+    residuals = pilot.without(nested)
+    for at in nested:
+        if len(np.unique(rows.x[firsts, at])) <= len(firsts) / 3:
+            _, labels, sizes = np.unique(rows.x[:, at], return_inverse=True, return_counts=True)
+            residuals -= (np.bincount(labels, residuals) / sizes)[labels]
+    return residuals
 
 
 def _is_whole(x: Array) -> bool:
@@ -59,8 +71,9 @@ def _intraclass(keys: Array, residuals: Array, is_text: bool) -> float:
     between, chance = float(means.var(ddof=1)), within * float(np.mean(1 / sizes))
     if not is_text:
         # Ids have groups of like sizes, and their means are as rough as they are spread.
-        rough = float(np.median(np.diff(means, 2) ** 2)) / 6 / 0.455
-        if rough < 0.3 * between or sizes.std() > 0.6 * sizes.mean():
+        # Where the sizes differ, the small groups' noise would sway a mean.
+        bends, unevenness = np.diff(means, 2) ** 2 / 6, sizes.std() / sizes.mean()
+        if max(np.median(bends) / 0.455, bends.mean() * (unevenness < 0.1)) < 0.3 * between or unevenness > 0.6:
             return 0.0
     if between <= chance * (1 + 4 * (2 / len(sizes)) ** 0.5):
         return 0.0

@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from kernelwright.core.arrays import Array
+from kernelwright.core.data.replicates import merged, replicated_points
 from kernelwright.core.data.rows import Rows
 from kernelwright.core.estimator import Predictor, Spread, Spreader
 from kernelwright.core.inference.noise import estimate_noise
@@ -37,6 +38,13 @@ class Banded(Predictor):
         rows, shares = rows.take(known := np.isfinite(rows.y)), shares[known]
         if len(rows) < FEWEST_RESIDUALS:
             return lambda x: Spread(*np.full((3, len(x)), np.nan))
+        twins, points = 1.0, replicated_points(rows) if weighs_precision else None
+        if points is not None:  # Replicates may share their noise, and it is their mean's that reaches the curve.
+            means, twins = merged(rows, points), len(rows) / (points.max() + 1)
+            shares = np.maximum(1 - np.bincount(points, 1 - shares), _LEAST_DF)[points] / (
+                own := np.bincount(points)[points]
+            )
+            rows = replace(rows, y=(means.y * np.sqrt(means.w))[points] / np.sqrt(rows.w * own * shares))
         weighted = weighs_precision and np.ptp(rows.w) > 0
 
         def standardised(some: Rows) -> tuple[Array, Array]:
@@ -46,9 +54,9 @@ class Banded(Predictor):
         columns, weights = standardised(rows)
         categorical, df = (
             [count > 0 for count in rows.levels] + [False],
-            max(float(shares.sum()), _LEAST_DF * len(rows)),
+            max(float(shares.sum()), _LEAST_DF * len(rows) / twins),
         )
-        noise = estimate_noise(columns, rows.y * np.sqrt(weights), categorical, df)
+        noise = estimate_noise(columns, rows.y * np.sqrt(weights), categorical, df, twins=twins)
 
         def variances(some: Rows) -> Array:
             columns, weights = standardised(some)

@@ -17,6 +17,8 @@ _PRIOR_ROWS = 0.5
 """Each local estimate is pulled towards no change by this many rows, so that it is never zero."""
 _WORTHWHILE = 6.0
 """The gain in leave-one-out deviance that a factor must bring: chance alone seldom gives it."""
+_FEWEST_APART = 12
+"""Sets of twins that a local estimate must rest on."""
 _MOST_FACTORS = 4
 """Each adds the error of its own estimate."""
 
@@ -58,17 +60,20 @@ class Noise:
 
 
 def estimate_noise(
-    x: Array, residuals: Array, categorical: list[bool], df: float, worthwhile: float = _WORTHWHILE
+    x: Array, residuals: Array, categorical: list[bool], df: float, worthwhile: float = _WORTHWHILE, twins: float = 1.0
 ) -> Noise:
-    """Add the factor that most lowers the leave-one-out Gaussian deviance Σ log σ² + r²/σ², while any does."""
+    """Add the factor that most lowers the leave-one-out Gaussian deviance Σ log σ² + r²/σ², while any does.
+
+    `twins` is how many residuals share their noise, on average. They vouch for one another, so less detail is tried.
+    """
     level = float(np.mean(residuals**2))
     factors: list[_Factor] = []
     ratios = residuals**2 / (level or 1)
     left = set(range(x.shape[1])) if level else set()
     while left and len(factors) < _MOST_FACTORS:
-        trials = [_best_factor(x, column, categorical[column], ratios) for column in sorted(left)]
+        trials = [_best_factor(x, column, categorical[column], ratios, twins) for column in sorted(left)]
         deviance, factor = min(trials, key=lambda trial: trial[0])
-        if deviance > ratios.sum() - worthwhile:
+        if deviance > ratios.sum() - worthwhile * twins:
             break
         factors.append(factor)
         left.remove(factor.column)
@@ -84,7 +89,7 @@ def _rank_smoothers(counts: tuple[int, ...]) -> Array:
     return np.asarray(np.exp(np.maximum(squares * (-0.5 / _WIDTHS[:, None, None] ** 2), -30)), dtype=np.float64)
 
 
-def _best_factor(x: Array, column: int, categorical: bool, ratios: Array) -> tuple[float, _Factor]:
+def _best_factor(x: Array, column: int, categorical: bool, ratios: Array, twins: float) -> tuple[float, _Factor]:
     ordered = np.sort(x[:, column])
     tops = np.unique(ordered if categorical else ordered[np.linspace(0, len(x) - 1, _BINS).astype(np.intp)])
     edges = (tops[:-1] + tops[1:]) / 2
@@ -97,6 +102,8 @@ def _best_factor(x: Array, column: int, categorical: bool, ratios: Array) -> tup
     total, count = smoothers @ totals + _PRIOR_ROWS, smoothers @ counts.astype(np.float64) + _PRIOR_ROWS
     without_own = np.maximum(total[:, bins] - ratios, _PRIOR_ROWS) / (count[:, bins] - 1)
     deviances = np.sum(np.log(without_own) + ratios / without_own, axis=1)
+    rows = count**2 / (smoothers**2 @ counts)
+    apart = np.full(len(rows), counts.mean()) if categorical else rows.mean(axis=1)
+    deviances[apart < _FEWEST_APART * (twins - 1)] = np.inf
     best = int(deviances.argmin())
-    rows = count[best] ** 2 / (smoothers[best] ** 2 @ counts)
-    return float(deviances[best]), _Factor(column, edges, total[best] / count[best], rows)
+    return float(deviances[best]), _Factor(column, edges, total[best] / count[best], rows[best])

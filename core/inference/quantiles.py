@@ -37,9 +37,8 @@ class Quantiles:
         count, predicted, values = len(residuals.values), residuals.predicted, residuals.values
         categorical = [*(each > 0 for each in levels), False]
         # Fitted to |r|, which a heavy tail sways less than r².
-        self._noise = estimate_noise(
-            np.column_stack([residuals.x, predicted]), np.sqrt(2 * np.abs(values)), categorical, count, 3.0
-        )
+        sizes, twins = np.sqrt(2 * np.abs(values)), max(count / residuals.df, 1)
+        self._noise = estimate_noise(np.column_stack([residuals.x, predicted]), sizes, categorical, count, 3.0, twins)
         ratios = values / self.scales(residuals.x, predicted)
         edges = expit(np.linspace(-12, 12, 242))
         prior = stdtrit(max(residuals.df, 1), (edges[1:] + edges[:-1]) / 2) * np.sqrt(

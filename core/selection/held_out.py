@@ -123,10 +123,12 @@ def checked(prepared: Prepared, best: Outcome) -> Checked:
     groups, future, group_residuals = None, None, None
     if scheme == "group" and column:
         groups = validated.errors(classifies, column)
+        validated = replace(validated, df=min(validated.df, len(np.unique(prepared.training.keys)) - 1))  # type: ignore[arg-type]
     elif task.group is not None and (count := len(np.unique(keys := task.rows.x[:, task.group]))) > 1:
         cv = CrossValidation(folds=min(count, 20 if len(task.rows) <= _CHECKED_BY_ALL and not classifies else 5))
         scored = under(make_folds("group", cv, task.rows, keys=keys, holdout=None, stratify=False))
-        groups, group_residuals = scored.errors(classifies, task.features[task.group]), scored.residuals(count - 1)
+        groups = scored.errors(classifies, task.features[task.group])
+        group_residuals = None if classifies else scored.residuals(count - 1)
     if scheme == "forward":
         keys = (
             np.arange(len(prepared.training.rows), dtype=np.float64)
@@ -140,7 +142,7 @@ def checked(prepared: Prepared, best: Outcome) -> Checked:
         )
         folds = Folds("forward", task.rows, labels[None], _FORECASTS)
         future = under(folds).errors(classifies, task.features[task.time], _horizon(folds, times))
-    return Checked(HeldOut(rows.errors(classifies), groups, future), validated, None if classifies else group_residuals)
+    return Checked(HeldOut(rows.errors(classifies), groups, future), validated, group_residuals)
 
 
 def _horizon(folds: Folds, times: Array) -> float:
