@@ -1,9 +1,12 @@
 """Fitting a prepared request, without the rows that are wild where its family asks for that."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from kernelwright.core.arrays import Mask
 from kernelwright.core.data.pilot import Pilot
+from kernelwright.core.data.replicates import spaced_by_powers
 from kernelwright.core.data.wild import contaminated, wild_rows
 from kernelwright.core.default import default_estimator
 from kernelwright.core.errors import InputError
@@ -12,13 +15,28 @@ from kernelwright.core.estimators import fit_estimator
 from kernelwright.core.families import Gaussian
 from kernelwright.core.preparation import Prepared
 from kernelwright.core.selection.held_out import Scored
+from kernelwright.core.spec import Average
 
 _ROBUST_FITS = 4
 """The set of wild rows has usually settled after two."""
 
 
+def _may_rank(prepared: Prepared) -> bool:
+    """A request that leaves both the bandwidth and the scheme open leaves the scale of a design's levels open too."""
+    spec, named = prepared.spec, prepared.spec.estimator
+    left_open = (
+        not spec.cv and named and not isinstance(named, Average) and named.finds_structure and named.warp is None
+    )
+    return bool(left_open) and len(prepared.task.features) <= 2 and spaced_by_powers(prepared.rows)
+
+
 def _once(prepared: Prepared) -> Outcome:
-    best = fit_estimator(prepared.task, prepared.spec.estimator or default_estimator(prepared.task))
+    task, named = prepared.task, prepared.spec.estimator
+    best = fit_estimator(task, named or default_estimator(task))
+    if named and best.candidates and _may_rank(prepared):
+        ranked = fit_estimator(task, replace(named, warp=1.0))  # type: ignore[arg-type]
+        # With too few levels to hold one out the two tie, and only ranks are sound between the levels.
+        best = ranked if ranked.candidates and ranked.candidates.error < 1.05 * best.candidates.error else best
     if best.candidates and not np.isfinite(best.candidates.error):
         raise InputError("No candidate had a finite cross-validation error: try other settings, or rescale.")
     return best

@@ -10,8 +10,11 @@ from kernelwright.core.data.rows import Rows
 
 _HARMLESS = 0.03
 """A share of repeated rows too small to sway a search."""
-_FEWEST_POINTS = 8
+_FEWEST_POINTS = 5
 """Fewer are the levels of a design, and each is needed to know the curve there."""
+
+_MOST_LEVELS = 30
+"""Of a designed experiment."""
 
 
 def _hashed(values: NDArray[np.uint64]) -> NDArray[np.uint64]:
@@ -38,6 +41,12 @@ def replicated_points(rows: Rows) -> Index | None:
     if not _FEWEST_POINTS <= len(firsts) <= (1 - _HARMLESS) * len(rows):
         return None
     return np.argsort(np.argsort(firsts))[points]
+
+
+def spaced_by_powers(rows: Rows) -> bool:
+    """Whether some feature has a few replicated levels whose gaps no one bandwidth suits, as doses often do."""
+    gaps = [np.diff(np.unique(x)) for x, levels in zip(rows.x[:10_000].T, rows.levels, strict=True) if not levels]
+    return any(2 < len(each) < min(_MOST_LEVELS, len(rows) / 2) and each.max() > 3 * np.median(each) for each in gaps)
 
 
 def merged(rows: Rows, points: Index) -> Rows:

@@ -111,7 +111,7 @@ def test_replicates_become_their_mean():
 
 
 def test_the_few_levels_of_a_design_are_not_held_out_whole():
-    assert replicated_points(rows_of(np.repeat(np.arange(6.0), 10), np.arange(60))) is None
+    assert replicated_points(rows_of(np.repeat(np.arange(4.0), 15), np.arange(60))) is None
 
 
 @pytest.mark.parametrize("count", [1, 20])
