@@ -11,7 +11,7 @@ from importlib import import_module
 from benchmarks.harness import Result, Service
 from tests.service.running import Server
 
-GROUPS = ["smoothers", "ridge", "scale", "estimators", "coverage", "files", "serving", "cluster", "sweep"]
+GROUPS = ["smoothers", "ridge", "targets", "scale", "estimators", "coverage", "files", "serving", "cluster", "sweep"]
 
 
 def main(requests):

@@ -1,7 +1,7 @@
 """A fitted model: tables in, flagged answers out."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -10,7 +10,7 @@ from scipy.special import stdtrit
 
 from kernelwright.core.arrays import Array, Index, Mask
 from kernelwright.core.data.encoder import Encoder
-from kernelwright.core.data.features import UNSEEN, Feature, Target
+from kernelwright.core.data.features import UNSEEN, Feature, Target, checked_exposures, matching_names, numbers
 from kernelwright.core.data.table import TableLike
 from kernelwright.core.errors import InputError
 from kernelwright.core.estimator import Predictor, Spreader
@@ -19,7 +19,7 @@ from kernelwright.core.inference.quantiles import Quantiles, Residuals
 from kernelwright.core.report import Metrics, RowCounts, Settings
 from kernelwright.core.runtime import serial_blas
 from kernelwright.core.selection.metrics import errors_of
-from kernelwright.core.spec import Interval, check_quantiles
+from kernelwright.core.spec import SMALLEST, Interval, check_quantiles
 from kernelwright.core.stored import stored
 
 
@@ -48,6 +48,8 @@ class Prediction:
     labels: NDArray[np.object_] | None = None
     """A classifier's likeliest label."""
     probabilities: dict[str, Array] | None = None
+    targets: dict[str, "Prediction"] | None = None
+    """For a list of targets, each one's. The other fields are the first's."""
 
 
 @stored("model")
@@ -70,6 +72,19 @@ class Model:
     time: int | None = None
     weighs_precision: bool = True
     """Whether a band takes a row's noise to fall with its weight. Format 1's bands did not."""
+    others: tuple["Model", ...] | None = None
+    """For a list of targets, the models of all but the first. They take the same encoded rows."""
+
+    @cached_property
+    def targets(self) -> dict[str, "Model"]:
+        """For a list of targets, a model of each alone."""
+        if self.others is None:
+            return {}
+        return {each.target.name: each for each in (replace(self, others=None), *self.others)}
+
+    @property
+    def inputs(self) -> tuple[Feature, ...]:
+        return self.encoder.inputs
 
     @property
     def features(self) -> tuple[Feature, ...]:
@@ -81,14 +96,19 @@ class Model:
 
     def seconds(self, rows: int) -> float:
         """Roughly how long a plain prediction takes on one thread."""
-        return self.predictor.seconds(rows)
+        return sum(each.predictor.seconds(rows) for each in (self, *(self.others or ())))
 
     def interval_seconds(self) -> float:
         """Roughly how long the first interval takes."""
-        return self.predictor.spread_seconds()
+        return sum(each.predictor.spread_seconds() for each in (self, *(self.others or ())))
 
     def encode(self, table: TableLike, role: str = "data") -> Array:
-        return self.encoder.encode(table, role)
+        """A column for each of the `inputs`, but none for an exposure that the table lacks."""
+        x = self.encoder.encode(table, role)
+        if self.encoder.exposure is None or not matching_names(table, self.encoder.exposure.name):
+            return x
+        exposures = self.encoder.exposures(table, role)
+        return np.column_stack([x, exposures]) if len(self.inputs) > len(self.features) else x
 
     def predict(
         self, table: TableLike, interval: Interval | None = None, slopes: bool = False, quantiles: Sequence[float] = ()
@@ -98,8 +118,13 @@ class Model:
     def predict_matrix(
         self, x: Array, interval: Interval | None = None, slopes: bool = False, quantiles: Sequence[float] = ()
     ) -> Prediction:
-        """Predict encoded rows, with a column per feature, in order. NaN is a missing input."""
-        x, flagged = self.encoder.checked(x)
+        """Predict encoded rows, with a column for each of the `inputs`, in order. NaN is a missing input."""
+        if self.targets:
+            each_target = {
+                name: own.predict_matrix(x, interval, slopes, quantiles) for name, own in self.targets.items()
+            }
+            return replace(each_target[self.target.name], targets=each_target)
+        x, exposures, flagged = self._checked(x)
         predicted, labels, probabilities = self._predicted(x, flagged.get("missing_input")), None, None
         if classes := self.target.classes:
             each = predicted if predicted.ndim > 1 else np.array([1 - predicted, predicted])
@@ -114,18 +139,52 @@ class Model:
         if interval is not None or quantiles:
             bounds = np.full((2 * (interval is not None) + len(quantiles), len(x)), np.nan)
             with serial_blas:  # numpy's and scipy's threads would spin against each other.
-                bounds[:, answered] = self._bounds(x[answered], predicted[answered], interval, quantiles)
+                bounds[:, answered] = self._bounds(
+                    x[answered],
+                    predicted[answered],
+                    interval,
+                    quantiles,
+                    None if exposures is None else exposures[answered],
+                )
             bounds[:, ~np.isfinite(bounds).all(axis=0)] = np.nan
             flagged["no_interval"] = answered & np.isnan(bounds[0])
             lower, upper = bounds[-2:] if interval else (None, None)
             by_probability = dict(zip(map(str, quantiles), bounds, strict=False)) or None
         if slopes:
             by_name, flagged["no_slope"] = self._slopes(x, answered)
+        if exposures is not None:
+            predicted, by_name = predicted * exposures, by_name and self._exposed(by_name, predicted, exposures)
         flags = {name: np.flatnonzero(rows) for name, rows in flagged.items() if rows.any()}
         return Prediction(predicted, flags, lower, upper, by_name, by_probability, labels, probabilities)
 
+    def _checked(self, x: Array) -> tuple[Array, Array | None, dict[str, Mask]]:
+        """The filled rows, their exposures and their flags."""
+        exposure, count = self.encoder.exposure, len(self.features)
+        filled, flagged = self.encoder.checked(x[:, :count] if exposure and x.shape[1:] == (len(self.inputs),) else x)
+        if exposure is None:
+            return filled, None, flagged
+        if x.shape[1] < len(self.inputs):
+            return filled, np.ones(len(x)), flagged | {"unit_exposure": np.ones(len(x), dtype=np.bool_)}
+        column = x[:, [each.name for each in self.inputs].index(exposure.name)]
+        exposures = checked_exposures(exposure.name, exposure.uncoded(numbers(exposure.name, column)))
+        absent = np.isnan(exposures) | flagged.get("missing_input", False)
+        return (
+            filled,
+            exposures,
+            flagged | {"missing_input": absent, "filled_input": ~absent & flagged.get("filled_input", False)},
+        )
+
+    def _exposed(self, slopes: dict[str, Array], rates: Array, exposures: Array) -> dict[str, Array]:
+        """The mean's slopes, from the rate's. An exposure that is a feature too moves it in both ways."""
+        assert self.encoder.exposure is not None
+        own = self.encoder.exposure.name
+        return {name: slope * exposures + (rates if name == own else 0) for name, slope in slopes.items()}
+
     def score(self, table: TableLike, role: str = "data") -> Metrics:
         """Rows that cannot be scored are dropped and counted."""
+        if self.targets:
+            each = {name: own.score(table, role) for name, own in self.targets.items()}
+            return replace(each[self.target.name], targets=each)
         x, y, usable = self.encoder.labelled(table, role)
         x = self.encoder.filled(x)
         predicted = self._predicted(x, np.isnan(x.sum(axis=1)))
@@ -134,7 +193,10 @@ class Model:
             guess = np.bincount(self.training.y.astype(np.intp), minlength=len(predicted))[:, None] / len(
                 self.training.y
             )  # type: ignore[assignment]
-        errors = errors_of(y, np.where(unanswered, guess, predicted).T, None, self.target.classes is not None)
+        predicted = np.where(unanswered, guess, predicted)
+        if self.encoder.exposure:
+            y, predicted = np.array([y, predicted]) * self.encoder.exposures(table, role)[usable]
+        errors = errors_of(y, predicted.T, None, self.target.classes is not None)
         return Metrics(**vars(errors), rows=RowCounts(len(y), len(usable) - len(y)), unanswered=int(unanswered.sum()))
 
     def _predicted(self, x: Array, incomplete: Mask | None) -> Array:
@@ -152,8 +214,13 @@ class Model:
             values if values.ndim == dimensions else values[self.predictor.predict(x).argmax(axis=0), np.arange(len(x))]
         )
 
-    def _bounds(self, x: Array, predicted: Array, interval: Interval | None, quantiles: Sequence[float]) -> Array:
-        """A row for each quantile, and then the interval's ends, which always hold the prediction."""
+    def _bounds(
+        self, x: Array, predicted: Array, interval: Interval | None, quantiles: Sequence[float], exposures: Array | None
+    ) -> Array:
+        """A row for each quantile, and then the interval's ends, which always hold the prediction.
+
+        With exposures, `predicted` holds rates, and the bounds are in the target's units.
+        """
         check_quantiles(quantiles)
         tail, new = (1 - interval.level) / 2 if interval else 0, interval is not None and interval.kind == "prediction"
         if self.target.classes and (quantiles or new):
@@ -164,7 +231,12 @@ class Model:
         centre, error, df, family = spreader(x)
         centre, error = self._of_likeliest(x, centre, 1), self._of_likeliest(x, error, 1)
         if probabilities := [*quantiles, *[tail, 1 - tail] * new]:
-            ends += list(self._quantiles(x, predicted, np.array(probabilities), error * family.mean_slope(centre) ** 2))
+            asked = x, predicted, np.array(probabilities), error * family.mean_slope(centre) ** 2
+            ends += list(
+                self._rate_quantiles(*asked, exposures)
+                if exposures is not None and self.encoder.counts
+                else self._quantiles(*asked)
+            )
         if interval and not new:
             dfs, positions = np.unique(np.floor(df), return_inverse=True)
             ends += list(
@@ -173,7 +245,14 @@ class Model:
         bounds = np.array(ends).clip(*self.support)
         if interval:
             bounds[-2:] = np.minimum(bounds[-2], predicted), np.maximum(bounds[-1], predicted)
-        return bounds
+        return bounds if exposures is None else bounds * exposures
+
+    def _rate_quantiles(self, x: Array, rates: Array, probabilities: Array, error: Array, exposures: Array) -> Array:
+        """The residuals are Pearson's: those of counts, over the roots of their means."""
+        exposures = np.where(exposures > 0, exposures, 1)
+        means = np.maximum(rates * exposures, SMALLEST)
+        offsets = self._quantiles(x, means, probabilities, error * exposures**2 / means) - means
+        return np.asarray(rates + offsets * np.sqrt(means) / exposures)
 
     def _quantiles(self, x: Array, predicted: Array, probabilities: Array, error: Array) -> Array:
         if self._distribution is None:
@@ -204,7 +283,8 @@ class Model:
             return distribution, 0.0
         centre, error, _, family = self._spreader(residuals.x[some])
         scales = distribution.scales(residuals.x[some], residuals.predicted[some])
-        return distribution, float(np.quantile(np.nan_to_num(error * family.mean_slope(centre) ** 2 / scales**2), 0.9))
+        slopes = np.sqrt(residuals.predicted[some]) if self.encoder.counts else family.mean_slope(centre)
+        return distribution, float(np.quantile(np.nan_to_num(error * slopes**2 / scales**2), 0.9))
 
     @cached_property
     def _group_distribution(self) -> Quantiles:

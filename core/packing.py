@@ -20,12 +20,21 @@ Arrays = dict[str, NDArray[Any]]
 def pack(model: Model) -> tuple[str, Arrays]:
     tags = {cls: tag for tag, cls in STORED.items()}
     arrays: Arrays = {}
+    alike: dict[object, list[str]] = {}
+
+    def kept(array: NDArray[Any]) -> str:
+        """Equal arrays, such as the rows of several targets, are stored once."""
+        names = alike.setdefault((array.dtype, array.shape, array.flat[:: array.size // 16 + 1].tobytes()), [])
+        for name in names:
+            if arrays[name] is array or np.array_equal(arrays[name], array, equal_nan=array.dtype.kind == "f"):
+                return name
+        names.append(name := f"a{len(arrays)}")
+        arrays[name] = array
+        return name
 
     def encoded(value: object) -> object:
         if isinstance(value, np.ndarray):
-            name = next((name for name, array in arrays.items() if array is value), f"a{len(arrays)}")
-            arrays[name] = value
-            return {"array": name}
+            return {"array": kept(value)}
         if is_dataclass(value):
             parts = {field.name: encoded(getattr(value, field.name)) for field in fields(value)}
             return {"type": tags[type(value)], "fields": parts}

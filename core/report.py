@@ -99,6 +99,8 @@ class Metrics(Errors):
     rows: RowCounts
     unanswered: int
     """Used rows that the model could not answer, scored against the training mean."""
+    targets: dict[str, "Metrics"] | None = None
+    """For a list of targets, each one's. The other fields are the first's."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -189,6 +191,7 @@ class FitReport:
 
     target: str
     features: list[str]
+    exposure: str | None = None
     estimator: Settings
     bandwidths: dict[str, float] | None = None
     """By feature: those of `estimator`, or of the first term that has the feature."""
@@ -196,7 +199,7 @@ class FitReport:
     """As it was given or chosen. A classifier has none."""
     rows: RowCounts
     wild_rows: list[int] | None = None
-    """Up to 1,000 of the rows, counted from 0, that the robust family left out."""
+    """Up to 1,000 of the rows that the robust family left out: as their file numbers them, or else counted from 0."""
     solver: Solver
     effective_df: float | None = None
     """The trace of the smoother matrix, where it was computed."""
@@ -205,3 +208,5 @@ class FitReport:
     test: Metrics | None = None
     loss_by_step: list[Loss] | None = None
     notices: list[Notice] = field(default_factory=list)
+    targets: dict[str, "FitReport"] | None = None
+    """For a list of targets, each one's. The other fields are the first's."""

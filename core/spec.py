@@ -16,7 +16,7 @@ Scheme = Literal["loo", "kfold", "blocked", "group", "forward", "holdout"]
 
 SMALLEST, LARGEST = 1e-100, 1e100
 """Settings and data stay within these, so that their squares and ratios fit a float."""
-MAX_STEPS, MAX_REPEATS, MAX_PARTS, MAX_QUANTILES = 1_000_000, 100, 50, 200
+MAX_STEPS, MAX_REPEATS, MAX_PARTS, MAX_QUANTILES, MAX_TARGETS = 1_000_000, 100, 50, 200, 1_000
 """Far above what a study needs."""
 
 
@@ -365,16 +365,19 @@ class CrossValidation:
 class FitSpec:
     """The roles of a table's columns, and the model to fit to them."""
 
-    target: str
-    """The column to predict."""
+    target: str | list[str]
+    """The column to predict, or a list of columns of numbers."""
     features: list[str] | None = None
     """The columns to predict from; by default every column that has no other role."""
     weights: str | None = None
     """A column that multiplies each row's loss."""
+    exposure: str | None = None
+    """A column that multiplies a `poisson` or `gamma` mean, such as the years at risk."""
     estimator: Estimator | None = None
     """By default an average of sums of kernels."""
     family: FamilyName | None = None
-    """How the target scatters about its mean: by default `auto` with no estimator, and `gaussian` with one."""
+    """How the target scatters about its mean: by default `auto` with no estimator, and `gaussian` with one.
+    With an `exposure`, `auto` and the default are `poisson`."""
     missing: Literal["keep", "drop"] | None = None
     """What becomes of a row that lacks a feature: by default it is kept, unless the bandwidth is fixed."""
     missing_codes: list[float] | None = None
@@ -388,10 +391,22 @@ class FitSpec:
     cv: CrossValidation | None = None
     """Runs when something is to be chosen, or when it is given."""
 
+    def __post_init__(self) -> None:
+        if isinstance(self.target, list) and not 1 <= len(self.target) <= MAX_TARGETS:
+            raise InputError(f"target must list from 1 to {MAX_TARGETS:,} columns, not {len(self.target):,}.")
+        if self.exposure is not None and self.family_name not in ("poisson", "gamma"):
+            raise InputError(f'exposure needs the family "poisson" or "gamma", not "{self.family_name}".')
+
+    @property
+    def targets(self) -> list[str]:
+        return [self.target] if isinstance(self.target, str) else list(self.target)
+
     @property
     def roles(self) -> dict[str, str]:
-        """The columns that are named for a role."""
-        named = {role: getattr(self, role) for role in ("target", "weights", "group", "time")}
+        """The columns that are named for a role. Of several targets, the first."""
+        named = {"target": self.targets[0]} | {
+            role: getattr(self, role) for role in ("weights", "exposure", "group", "time")
+        }
         return {
             role: name
             for role, name in (named | {"cv.column": self.cv.column if self.cv else None}).items()
@@ -421,6 +436,8 @@ class FitSpec:
         named = self.family or next(
             (each.family for each in [self.estimator, *self.members] if each and each.family), None
         )
+        if self.exposure is not None and named in (None, "auto"):
+            return "poisson"
         return named or ("gaussian" if self.estimator else "auto")
 
 

@@ -1,6 +1,6 @@
 """A table's rows as its file numbers them, so that an error names the row that its reader sees."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 import numpy as np
@@ -19,6 +19,11 @@ class NumberedTable(dict[str, Column]):
 
     def number(self, position: int) -> int:
         return self.first + position + int(np.searchsorted(self.gaps, position, "right"))
+
+
+def numbering(table: Table) -> Callable[[int], int] | None:
+    """None where a row's number is its position."""
+    return table.number if isinstance(table, NumberedTable) and (table.first or len(table.gaps)) else None
 
 
 @contextmanager

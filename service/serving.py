@@ -39,8 +39,8 @@ class Loaded:
 
     @cached_property
     def numeric_names(self) -> list[str]:
-        """The features, if all of them are numbers."""
-        features = self.model.features
+        """The inputs, if all of them are numbers."""
+        features = self.model.inputs
         return [feature.name for feature in features] if all(feature.type == "number" for feature in features) else []
 
 

@@ -6,8 +6,17 @@ from functools import cached_property
 import numpy as np
 
 from kernelwright.core.arrays import Array, Mask
-from kernelwright.core.data.features import UNSEEN, Feature, Target, matching_names, numbers, read_columns
-from kernelwright.core.data.table import TableLike
+from kernelwright.core.data.features import (
+    UNSEEN,
+    Feature,
+    Target,
+    checked_exposures,
+    matching_names,
+    numbers,
+    rates,
+    read_columns,
+)
+from kernelwright.core.data.table import Column, TableLike
 from kernelwright.core.errors import InputError, listed, quoted, reading
 from kernelwright.core.spec import LARGEST
 from kernelwright.core.stored import stored
@@ -28,6 +37,16 @@ class Encoder:
     features: tuple[Feature, ...]
     target: Target
     keeps_gaps: bool = False
+    exposure: Feature | None = None
+    """It multiplies the mean, and the predictor's target is the rate."""
+    counts: bool = False
+    """Whether a rate grows more precise with its exposure, as Poisson's does."""
+
+    @cached_property
+    def inputs(self) -> tuple[Feature, ...]:
+        """The features, and then the exposure unless it is one of them."""
+        own = self.exposure and self.exposure.name not in self._positions
+        return (*self.features, self.exposure) if own and self.exposure else self.features
 
     @cached_property
     def indicated(self) -> list[int]:
@@ -52,12 +71,24 @@ class Encoder:
                 x[:, self._positions[feature.name]] = feature.encode(column)
         return x
 
-    def labelled(self, table: TableLike, role: str) -> tuple[Array, Array, Mask]:
-        """The encoded rows that can be scored, their targets, and which rows they are."""
-        x = self.encode(table, role)
-        first = next((each.name for each in self.features if not each.optional), self.target.name)
+    def exposures(self, table: TableLike, role: str) -> Array:
+        assert self.exposure is not None
         with reading(role):
-            y = self.target.encode(read_columns(table, list({self.target.name: 0, first: 0}), role)[0])
+            return checked_exposures(
+                self.exposure.name, self.exposure.encode(self._column(table, self.exposure.name, role))
+            )
+
+    def _column(self, table: TableLike, name: str, role: str) -> Column:
+        """Read beside a feature, to check its length."""
+        first = next((each.name for each in self.features if not each.optional), name)
+        return read_columns(table, list({name: 0, first: 0}), role)[0]
+
+    def labelled(self, table: TableLike, role: str) -> tuple[Array, Array, Mask]:
+        """The encoded rows that can be scored, their targets or rates, and which rows they are."""
+        x = self.encode(table, role)
+        with reading(role):
+            y = self.target.encode(self._column(table, self.target.name, role))
+            y = rates(self.exposure.name, y, self.exposures(table, role)) if self.exposure else y
         usable = ~np.isnan(y) if self.keeps_gaps else ~np.isnan(y) & ~np.isnan(x).any(axis=1)
         if not usable.any():
             rest = "" if self.keeps_gaps else " and for every feature"
@@ -74,8 +105,8 @@ class Encoder:
     def checked(self, x: Array) -> tuple[Array, dict[str, Mask]]:
         """The filled rows, and the flags that their inputs earn."""
         if x.ndim != 2 or x.shape[1] != len(self.features):
-            names = listed(feature.name for feature in self.features)
-            raise InputError(f"Each row needs {len(self.features)} value(s), for {names}; the shape is {x.shape}.")
+            names = listed(feature.name for feature in self.inputs)
+            raise InputError(f"Each row needs {len(self.inputs)} value(s), for {names}; the shape is {x.shape}.")
         if ((x >= self._range[0]) & (x <= self._range[1])).all():
             return self.filled(x), {}
         if (np.abs(x) > LARGEST).any():

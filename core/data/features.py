@@ -17,7 +17,7 @@ from kernelwright.core.data.table import (
     missing,
 )
 from kernelwright.core.errors import CellError, InputError, listed, quoted, unknown_name
-from kernelwright.core.spec import LARGEST
+from kernelwright.core.spec import LARGEST, SMALLEST
 from kernelwright.core.stored import stored
 
 UNSEEN = -1.0
@@ -122,7 +122,7 @@ class Feature:
     """What stands in a gap. Without one, a row that lacks the feature has no answer."""
     missing_codes: tuple[float, ...] = ()
     optional: bool = False
-    """A group's column may be left out, for rows of a new group."""
+    """A group's column may be left out, for rows of a new group, and an exposure's, for the rates."""
 
     @cached_property
     def _codes(self) -> dict[str, float]:
@@ -135,6 +135,21 @@ class Feature:
 
     def uncoded(self, values: Array) -> Array:
         return _uncoded(values, self.missing_codes)
+
+
+def checked_exposures(name: str, exposures: Array) -> Array:
+    if (exposures < 0).any():
+        row = int(np.argmax(exposures < 0))
+        raise CellError(f"exposure: {quoted(name)} holds {exposures[row]:g} in ", row, ", and must be 0 or more.")
+    return exposures
+
+
+def rates(name: str, y: Array, exposures: Array) -> Array:
+    """NaN where there was no exposure: such a row tells nothing."""
+    if (impossible := (exposures < SMALLEST) & (y > 0)).any():
+        row = int(np.argmax(impossible))
+        raise CellError(f"exposure: {quoted(name)} is 0 in ", row, f", where the target is {y[row]:g}.")
+    return y / np.where(exposures >= SMALLEST, exposures, np.nan)
 
 
 @stored("target")

@@ -11,18 +11,20 @@ from kernelwright.core.data.features import (
     Feature,
     Target,
     as_categories,
+    checked_exposures,
     find_name,
     numbers,
+    rates,
     read_columns,
     used_levels,
 )
 from kernelwright.core.data.missing_codes import found_codes
 from kernelwright.core.data.rows import Rows
-from kernelwright.core.data.table import Categories, Column, TableLike, column_type, label, missing
+from kernelwright.core.data.table import Categories, Column, TableLike, as_column, column_type, label, missing
 from kernelwright.core.data.text_columns import FEW_LEVELS, id_like, mistyped, vet_category
 from kernelwright.core.errors import CellError, InputError, listed, quoted, unknown_name
 from kernelwright.core.report import Notice, RowCounts
-from kernelwright.core.spec import FitSpec, KernelLogistic
+from kernelwright.core.spec import SMALLEST, FitSpec, KernelLogistic
 
 _MOST_CLASSES = 100
 """Time and memory grow with each, and a text with more values is seldom a class."""
@@ -43,18 +45,24 @@ class Training:
     """`cv.column`, as numbers that sort as its values do."""
     counts: RowCounts
     notices: list[Notice]
+    exposures: Array | None = None
+    """Where there are any, the rows hold rates."""
 
 
 def read_training(data: TableLike, spec: FitSpec) -> Training:
+    """For the first target. Features and their labels come from every target's rows, so all encode a table alike."""
     roles = {role: find_name(data, name, role) for role, name in spec.roles.items()}
-    names = _feature_names(data, spec, roles)
+    targets = _target_names(data, spec, roles)
+    names = _feature_names(data, spec, roles, targets)
     used = list(dict.fromkeys([*roles.values(), *names]))
     columns = dict(zip(used, read_columns(data, used, "data"), strict=True))
     if not len(columns[roles["target"]]):
         raise InputError("data has no rows: send at least one.")
     declared = {find_name(data, name, "categories") for name in spec.categories or []} | {roles.get("group")}
     numeric = [
-        name for name in [roles["target"], *names] if column_type(columns[name]) == "number" and name not in declared
+        name
+        for name in dict.fromkeys([roles["target"], *names, roles.get("exposure", roles["target"])])
+        if column_type(columns[name]) == "number" and name not in declared
     ]
     codes, notices = _missing_codes({name: numbers(name, columns[name]) for name in numeric}, spec)
     columns |= {name: np.where(np.isin(columns[name], own), np.nan, columns[name]) for name, own in codes.items()}  # type: ignore[arg-type]
@@ -66,17 +74,26 @@ def read_training(data: TableLike, spec: FitSpec) -> Training:
         )
 
     gaps = {name: missing(column) for name, column in columns.items()}
+    exposure, exposures = None, None
+    if "exposure" in roles:
+        exposure, exposures = _exposure(roles["exposure"], columns[roles["exposure"]], codes.get(roles["exposure"], ()))
+        gaps[exposure.name] = ~(exposures >= SMALLEST)
     required = {name for role, name in roles.items() if role != "group"}
-    kept, _ = _complete_rows({name: gaps[name] for name in required})
+    of_any = gaps | {roles["target"]: _unlabelled(data, targets, declared)} if isinstance(spec.target, list) else gaps
+    kept, _ = _complete_rows({name: of_any[name] for name in required})
     names, left_out = _usable({name: columns[name] for name in names}, gaps, kept, spec, declared)
-    kept, dropped = _complete_rows(
-        {name: gaps[name] for name in used if name in required or (name in names and not spec.keeps_gaps)}
-    )
+    needed = [name for name in used if name in required or (name in names and not spec.keeps_gaps)]
+    kept, dropped = _complete_rows({name: gaps[name] for name in needed})
     index = slice(None) if kept.all() else kept
+    labelled = index if of_any is gaps else _complete_rows({name: of_any[name] for name in needed})[0]
 
     features, x = [], np.empty((int(kept.sum()), len(names)))
     for position, name in enumerate(names):
-        feature, x[:, position] = _feature(name, columns[name], index, optional=name == roles.get("group"))
+        feature, x[:, position] = _feature(name, columns[name], index, labelled, name == roles.get("group"))
+        if np.isnan(feature.low):
+            raise InputError(
+                f"features: {quoted(name)} has no values where {quoted(roles['target'])} has. Leave it out."
+            )
         features.append(replace(feature, missing_codes=codes.get(name, ())))
     target = _target(roles["target"], target_column, index, spec, roles["target"] in declared)
     target = replace(target, missing_codes=codes.get(target.name, ()))
@@ -84,12 +101,51 @@ def read_training(data: TableLike, spec: FitSpec) -> Training:
     weights = read_weights(roles["weights"], columns[roles["weights"]])[index] if "weights" in roles else None
     if weights is not None and not weights.any():
         raise InputError(f"weights: {quoted(roles['weights'])} is zero in every complete row.")
+    counts_events = exposure is not None and spec.family_name == "poisson"
+    if exposure is not None and exposures is not None and not target.classes:
+        y, exposures = rates(exposure.name, target.encode(target_column), exposures)[index], exposures[index]
+        weights = exposures * (1 if weights is None else weights) if counts_events else weights
     keys = numbers(roles["cv.column"], columns[roles["cv.column"]])[index] if "cv.column" in roles else None
     if spec.cv and spec.cv.scheme == "forward" and isinstance(columns.get(roles.get("cv.column", "")), Categories):
         raise InputError(f"cv.column: {quoted(roles['cv.column'])} is text; forward needs numbers or ISO dates.")
-    encoder = Encoder(tuple(features), target, spec.keeps_gaps)
+    encoder = Encoder(tuple(features), target, spec.keeps_gaps, exposure, counts_events)
     rows, counts = Rows(encoder.filled(x), y, weights, encoder.levels), RowCounts(len(x), len(kept) - len(x))
-    return Training(encoder, x, rows, np.flatnonzero(kept), keys, counts, notices + left_out + dropped)
+    return Training(encoder, x, rows, np.flatnonzero(kept), keys, counts, notices + left_out + dropped, exposures)
+
+
+def _target_names(data: TableLike, spec: FitSpec, roles: dict[str, str]) -> list[str]:
+    names = [name if name in data else find_name(data, name, "target") for name in spec.targets]
+    if len(set(names)) < len(names):
+        twice = next(name for position, name in enumerate(names) if name in names[:position])
+        raise InputError(f"target: {quoted(twice)} is listed twice.")
+    if roles.get("exposure") in names:
+        raise InputError(f"exposure: {quoted(roles['exposure'])} is the target. Name another column.")
+    return names
+
+
+def _unlabelled(data: TableLike, targets: list[str], declared: set[str | None]) -> Mask:
+    """The rows that lack all of a list of targets. Each target is vetted in its turn as the first."""
+    name, column = targets[0], as_column(data[targets[0]])
+    if isinstance(column, Categories) and (fault := mistyped(name, column)):
+        raise fault
+    if column_type(column) != "number" or name in declared:
+        raise InputError(f"target: a list takes columns of numbers, and {quoted(name)} is not one. Fit it alone.")
+    unlabelled = missing(column)
+    for other in targets[1:]:
+        if not unlabelled.any():
+            break
+        unlabelled &= missing(read_columns(data, [name, other], "data")[1])
+    return unlabelled
+
+
+def _exposure(name: str, column: Column, codes: tuple[float, ...]) -> tuple[Feature, Array]:
+    """With its values."""
+    if column_type(column) != "number":
+        fault = mistyped(name, column) if isinstance(column, Categories) else None
+        raise fault or InputError(f"exposure: {quoted(name)} must hold numbers.")
+    values = checked_exposures(name, numbers(name, column))
+    low, high = float(np.fmin.reduce(values)), float(np.fmax.reduce(values))
+    return Feature(name, "number", low, high, missing_codes=codes, optional=True), values
 
 
 def read_weights(name: str, column: Column) -> Array:
@@ -100,18 +156,18 @@ def read_weights(name: str, column: Column) -> Array:
     return weights
 
 
-def _feature_names(data: TableLike, spec: FitSpec, roles: dict[str, str]) -> list[str]:
+def _feature_names(data: TableLike, spec: FitSpec, roles: dict[str, str], targets: list[str]) -> list[str]:
     """A group and a time are features too, and so is a scheme's column that is a date or orders the rows."""
     features = [roles[role] for role in ("time", "group") if role in roles]
     if spec.features is not None:
         names = [find_name(data, name, "features") for name in spec.features]
     else:
-        others = {name for role, name in roles.items() if role != "cv.column"} - {*features}
+        others = {name for role, name in roles.items() if role != "cv.column"} - {*features} | {*targets}
         if spec.cv and (key := roles.get("cv.column")) and spec.cv.scheme != "forward" and key not in features:
             others |= {key} if column_type(read_columns(data, [key], "data")[0]) != "date" else set()
         names = [name for name in data if name not in others]
-    if roles["target"] in names + features:
-        raise InputError(f"features: {quoted(roles['target'])} is the target, and cannot predict itself.")
+    if both := {*targets} & {*names, *features}:
+        raise InputError(f"features: {quoted(min(both))} is the target, and cannot predict itself.")
     if len(set(names)) < len(names):
         twice = next(name for position, name in enumerate(names) if name in names[:position])
         raise InputError(f"features: {quoted(twice)} is listed twice.")
@@ -170,20 +226,24 @@ def _taken(column: Column, kept: Mask | slice) -> Column:
     return Categories(column.codes[kept], column.levels) if isinstance(column, Categories) else column[kept]
 
 
-def _feature(name: str, column: Column, kept: Mask | slice, optional: bool) -> tuple[Feature, Array]:
-    """With its encoded values."""
-    levels = used_levels(column, kept) if isinstance(column, Categories) else ()
+def _feature(
+    name: str, column: Column, kept: Mask | slice, labelled: Mask | slice, optional: bool
+) -> tuple[Feature, Array]:
+    """With its encoded values. A category's labels are those of the rows `labelled`."""
+    levels = used_levels(column, labelled) if isinstance(column, Categories) else ()
     feature = Feature(name, column_type(column), 0, len(levels) - 1, levels, optional=optional)
     values = feature.encode(_taken(column, kept)) if levels else numbers(name, column)[kept]
     gaps = np.isnan(values).any()
     if levels:
         return replace(feature, fill=len(levels) if gaps else UNSEEN if optional else None), values
-    fill = float(np.nanmedian(values)) if gaps else None
+    fill = float(np.nanmedian(values)) if gaps and not np.isnan(values).all() else None
     return replace(feature, low=float(np.fmin.reduce(values)), high=float(np.fmax.reduce(values)), fill=fill), values
 
 
 def _target(name: str, column: Column, kept: Mask | slice, spec: FitSpec, declared: bool) -> Target:
     estimator, is_text = next(iter(spec.members), None), isinstance(column, Categories)
+    if isinstance(spec.target, list) and isinstance(estimator, KernelLogistic):
+        raise InputError("target: kernel_logistic takes one column of labels, not a list.")
     if column_type(column) == "date":
         raise InputError(f"target: {quoted(name)} holds dates; a target is numbers, or labels.")
     if not is_text and not declared and not isinstance(estimator, KernelLogistic):

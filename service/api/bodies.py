@@ -68,7 +68,7 @@ class _Rows:
     data: TableText | None = None
     """An object of columns, a list of rows, or a dataset's id."""
     X: MatrixText | None = None
-    """In place of `data`: rows of values in the order of the features, or a flat list for one feature."""
+    """In place of `data`: rows of values in the order of the model's inputs, or a flat list for one feature."""
 
     def __post_init__(self) -> None:
         if self.data is None and self.X is None:
@@ -123,8 +123,8 @@ class FitRequest(NotesRequest, ScoreRequest, FitSpec):
 
     model: ModelName | None = None
     """The name to store the model under, as its next version. Without one only the results are stored."""
-    target: str = field(default_factory=str)
-    """The column to predict. Required with `data`."""
+    target: str | list[str] = field(default_factory=str)
+    """The column to predict, or a list of columns of numbers. Required with `data`."""
     estimator: Annotated[Member | AverageRequest, Field(discriminator="kind")] | None = None
     """By default an average of sums of kernels."""
     cv: CvRequest | None = None
@@ -138,6 +138,7 @@ class FitRequest(NotesRequest, ScoreRequest, FitSpec):
             raise InputError("target is required: name the column of `data` to predict.")
         if self.X is not None and self.target not in ("", "y"):
             raise InputError("target does not go with X and y, where the target is y: leave it out.")
+        FitSpec.__post_init__(self)
         if self.model is None and (self.description or self.tags):
             raise InputError("description and tags are kept with a version, so they need `model`.")
 

@@ -154,7 +154,7 @@ async def server_ready() -> ServerHealth:
 async def model_metadata(name: NamePath, service: Parts) -> ModelMetadata:
     """The newest version's inputs and outputs."""
     loaded = await service.serving.get(name)
-    name, features, versions = loaded.version.name, loaded.model.features, [loaded.version]
+    name, features, versions = loaded.version.name, loaded.model.inputs, [loaded.version]
     with suppress(Unavailable):
         if service.serving.catalogue_up:
             versions = await asyncio.to_thread(service.store.models.versions, name, None, _MOST_VERSIONS)
@@ -165,6 +165,7 @@ async def model_metadata(name: NamePath, service: Parts) -> ModelMetadata:
         inputs = [TensorMetadata(name=column, datatype=datatypes[column], shape=[-1]) for column in datatypes]
     probabilities = [f"probability_{label}" for label in loaded.model.target.classes or ()]
     outputs = dict.fromkeys(["predictions", *probabilities], "FP64") | dict.fromkeys(_FLAGS, "BOOL")
+    outputs |= {f"{target}.predictions": "FP64" for target in loaded.model.targets}
     return ModelMetadata(
         name=name,
         versions=[str(version.number) for version in reversed(versions)],
@@ -199,13 +200,13 @@ def _parsed(service: Service, loaded: Loaded, body: bytes, length: str) -> tuple
         asked = InferenceRequest(
             [raw_tensor(len(body), len(loaded.numeric_names))], parameters=InferenceParameters(binary_data_output=True)
         )
-        return asked, Question(input_table(asked.inputs, memoryview(body), loaded.model.features, service.settings))
+        return asked, Question(input_table(asked.inputs, memoryview(body), loaded.model.inputs, service.settings))
     split_fields(text := body[:end], service.settings, flat_tables=True)
     try:
         asked = _REQUEST.decode(text)
     except msgspec.DecodeError as error:
         raise InputError(f"This is not an inference request: {str(error)[-300:]}.") from None
-    table = input_table(asked.inputs, memoryview(body)[end:], loaded.model.features, service.settings)
+    table = input_table(asked.inputs, memoryview(body)[end:], loaded.model.inputs, service.settings)
     wishes = asked.parameters
     if wishes is None:
         return asked, Question(table)
@@ -216,16 +217,23 @@ def _parsed(service: Service, loaded: Loaded, body: bytes, length: str) -> tuple
     return asked, Question(table, wanted_interval(wishes.interval, wishes.level), quantiles=quantiles or ())
 
 
-def _response(loaded: Loaded, asked: InferenceRequest, found: Prediction) -> Response:
+def _answers(found: Prediction) -> dict[str, Any]:
     outputs: dict[str, Any] = {"predictions": found.predictions}
     if found.lower is not None:
         outputs |= {"lower": found.lower, "upper": found.upper}
     outputs |= {f"quantile_{name}": values for name, values in (found.quantiles or {}).items()}
     outputs |= {f"probability_{label}": values for label, values in (found.probabilities or {}).items()}
+    return outputs
+
+
+def _response(loaded: Loaded, asked: InferenceRequest, found: Prediction) -> Response:
+    outputs = _answers(found)
     for flag in _FLAGS:
         outputs[flag] = np.zeros(len(found.predictions), dtype=bool)
         if flag in found.flags:
             outputs[flag][found.flags[flag]] = True
+    for target, answers in (found.targets or {}).items():
+        outputs |= {f"{target}.{name}": values for name, values in _answers(answers).items()}
     by_default = asked.parameters is not None and asked.parameters.binary_data_output
     named = {
         output.name: output.parameters.binary_data if output.parameters else None for output in asked.outputs or ()

@@ -124,7 +124,13 @@ def _small_question(request: Request, loaded: Loaded, upload: Upload, options: P
 
 def _document(version: Version, found: Prediction, notices: list[Notice] | None) -> dict[str, object]:
     """`Predictions`, without pydantic, which would check each number."""
-    fields = {"model": version.name, "version": version.number, **vars(found), "notices": notices}
+    targets = {name: _given(vars(own)) for name, own in (found.targets or {}).items()} or None
+    return _given(
+        {"model": version.name, "version": version.number, **vars(found), "targets": targets, "notices": notices}
+    )
+
+
+def _given(fields: dict[str, object]) -> dict[str, object]:
     return {name: value for name, value in fields.items() if value is not None}
 
 

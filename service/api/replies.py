@@ -126,15 +126,13 @@ class Dataset(TableSummary):
 
 
 @dataclass(frozen=True, kw_only=True, config=DOCUMENTED)
-class Predictions:
-    """One answer for each row, in order. A row with no answer is null, and listed under the flag that says why."""
+class Answers:
+    """For one target."""
 
-    model: str
-    version: int
     predictions: list[float | None]
     flags: dict[str, list[int]]
     """The rows, counted from 0, under each flag that has any: `extrapolated`, `empty_window`, `missing_input`,
-    `filled_input`, `unseen_category`, `no_interval`, `no_slope`, `overflow`, `not_data`."""
+    `filled_input`, `unseen_category`, `no_interval`, `no_slope`, `overflow`, `not_data`, `unit_exposure`."""
     lower: list[float | None] | None = None
     upper: list[float | None] | None = None
     slopes: dict[str, list[float | None]] | None = None
@@ -144,6 +142,16 @@ class Predictions:
     """A classifier's likeliest label. With three or more, `predictions` is its probability."""
     probabilities: dict[str, list[float | None]] | None = None
     """By label."""
+
+
+@dataclass(frozen=True, kw_only=True, config=DOCUMENTED)
+class Predictions(Answers):
+    """One answer for each row, in order. A row with no answer is null, and listed under the flag that says why."""
+
+    model: str
+    version: int
+    targets: dict[str, Answers] | None = None
+    """For a list of targets, each one's. The other fields are the first's."""
     notices: list[Notice] | None = None
     """What the reader of a file decided or left out."""
 

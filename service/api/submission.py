@@ -77,6 +77,7 @@ def _used_columns(service: Service, spec: FitSpec, data: Source) -> set[str]:
     table = SUMMARY.validate_json(data.summary).preview if isinstance(data, Dataset) else data
     names = dict.fromkeys(table, ())
     others = {find_name(names, name, role) for role, name in spec.roles.items()}
+    others |= {find_name(names, name, "target") for name in spec.targets}
     labelled = {find_name(names, name, "categories") for name in spec.categories or []}
     features = names.keys() - others if spec.features is None else spec.features
     service.settings.check_limit("max_features", len(features), "The fit has {} features")

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from kernelwright.core.arrays import Index
+from kernelwright.core.arrays import Index, Mask
 from kernelwright.core.data.table import Categories, Column
 from kernelwright.core.model import Prediction
 from kernelwright.core.report import Notice
@@ -58,7 +58,19 @@ def _answer_columns(found: Prediction) -> dict[str, Column]:
         bits[rows] |= 1 << bit
     sets = range(1, 1 << len(found.flags))
     levels = [" ".join(flag for bit, flag in enumerate(found.flags) if members >> bit & 1) for members in sets]
-    return columns | {"flags": Categories(bits - 1, tuple(levels))}
+    columns["flags"] = Categories(bits - 1, tuple(levels))
+    for target, own in (found.targets or {}).items():
+        columns |= {f"{target}.{name}": column for name, column in _answer_columns(own).items()}
+    return columns
+
+
+def _blanked(found: Prediction, blank: Mask) -> Prediction:
+    flags = {flag: rows[~blank[rows]] for flag, rows in found.flags.items()} | {"not_data": np.flatnonzero(blank)}
+    return replace(
+        emptied(replace(found, targets=None), blank),
+        flags={flag: rows for flag, rows in flags.items() if len(rows)},
+        targets=found.targets and {name: _blanked(own, blank) for name, own in found.targets.items()},
+    )
 
 
 @dataclass(frozen=True)
@@ -74,10 +86,7 @@ class Lines:
         """Subtotals and the like get no answer, even from a model that could fill their gaps."""
         if self.not_data is None:
             return found
-        blank = np.isin(np.arange(start, start + len(found.predictions)), self.not_data)
-
-        flags = {flag: rows[~blank[rows]] for flag, rows in found.flags.items()} | {"not_data": np.flatnonzero(blank)}
-        return replace(emptied(found, blank), flags={flag: rows for flag, rows in flags.items() if len(rows)})
+        return _blanked(found, np.isin(np.arange(start, start + len(found.predictions)), self.not_data))
 
     def columns(self, found: Prediction, start: int = 0) -> "dict[str, Column | pl.Series]":
         """For `tables.writing`. The reply's own names are fixed, so a kept column gives way to them."""

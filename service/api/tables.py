@@ -50,10 +50,13 @@ def model_table(service: Service, model: Model, data: Raw | None, matrix: Raw | 
         service.pool.rows.hold(2 * found.blob.size)  # Its file, and the arrays that are read from it.
         return service.store.datasets.table(found)
     assert matrix is not None
-    texts = matrix_texts(matrix, [feature.name for feature in model.features], service.settings)
+    texts = matrix_texts(matrix, [feature.name for feature in model.inputs], service.settings)
     if target is None:
         return JsonTable(texts, "X", service.settings, labels)
-    return JsonTable({**texts, model.target.name: target}, "X and y", service.settings, labels)
+    targets = (
+        matrix_texts(target, [*model.targets], service.settings, "y") if model.others else {model.target.name: target}
+    )
+    return JsonTable({**texts, **targets}, "X and y", service.settings, labels)
 
 
 def rows_of(table: Table) -> int:
@@ -72,7 +75,7 @@ def kept_columns(settings: Settings, table: Table, data: Raw | None, keep: str) 
 
 
 def _features(model: Model) -> dict[str, Wanted]:
-    return {feature.name: Wanted(feature.type, feature.levels) for feature in model.features}
+    return {feature.name: Wanted(feature.type, feature.levels) for feature in model.inputs}
 
 
 def rows_to_predict(
@@ -86,5 +89,8 @@ def rows_to_predict(
 
 def rows_to_score(settings: Settings, model: Model, content: bytes, options: ReadOptions) -> tuple[Table, list[Notice]]:
     target = Wanted("category", model.target.classes) if model.target.classes else Wanted("number")
-    read = read_file(content, Reading(options, settings, _features(model) | {model.target.name: target}))
+    read = read_file(
+        content,
+        Reading(options, settings, _features(model) | dict.fromkeys(model.targets or [model.target.name], target)),
+    )
     return read.table, read.notices

@@ -25,7 +25,7 @@ from kernelwright.core.spec import FitSpec, KernelRidge, NadarayaWatson
 from kernelwright.service.errors import ServiceError, Unavailable, failure_of
 from kernelwright.service.jobs.orders import Order, Outcome, fit_runtime, out_of_memory
 from kernelwright.service.logs import start_logging
-from kernelwright.service.row_numbers import naming_rows
+from kernelwright.service.row_numbers import naming_rows, numbering
 from kernelwright.service.settings import MIB, Settings, variable
 from kernelwright.service.store.backends import open_storage
 from kernelwright.service.store.blobs import Blobs
@@ -80,7 +80,8 @@ def _patiently(use: Callable[..., Result], blobs: Blobs, *arguments: object) -> 
 def _produce(order: Order, blobs: Blobs) -> Product:
     tables = {role: _patiently(get_table, blobs, at, f"the {role} table") for role, at in order.job.tables.items()}
     with naming_rows(tables["data"], tables.get("test"), tables.get("holdout")):
-        fitted = fit(tables["data"], order.job.spec, test=tables.get("test"), holdout=tables.get("holdout"))
+        data, test, holdout = tables["data"], tables.get("test"), tables.get("holdout")
+        fitted = fit(data, order.job.spec, test=test, holdout=holdout, row_number=numbering(data))
     return Product(
         report=_REPORT.dump_json(fitted.report, exclude_defaults=True).decode(),
         cv=_CV.dump_json(fitted.cv, exclude_defaults=True) if fitted.cv else None,

@@ -17,12 +17,12 @@ _MICROSECONDS_A_DAY = 86_400e6
 
 @dataclass(frozen=True)
 class Input:
-    """A feature, as it was in training."""
+    """A feature or the exposure, as it was in training."""
 
     name: str
     type: Literal["number", "date", "category"]
     min: float | str | None = None
-    """With `max`, the training range of a number or a date. A row outside it is flagged `extrapolated`."""
+    """With `max`, the training range of a number or a date. A row outside a feature's is flagged `extrapolated`."""
     max: float | str | None = None
     levels: list[str] | None = None
     """A category's labels."""
@@ -50,7 +50,7 @@ def _input(feature: Feature) -> Input:
 
 def signature_of(model: Model) -> Signature:
     classes = model.target.classes
-    return Signature(inputs=[_input(feature) for feature in model.features], classes=list(classes) if classes else None)
+    return Signature(inputs=[_input(feature) for feature in model.inputs], classes=list(classes) if classes else None)
 
 
 def put_model(blobs: Blobs, key: str, model: Model) -> Blob:

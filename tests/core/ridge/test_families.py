@@ -13,6 +13,7 @@ FAMILIES = {
         lambda y, f: np.exp(f) - y * f + y * np.log(np.maximum(y, 1e-300)) - y,
         lambda g, mean: g.poisson(mean),
     ),
+    "gamma": (lambda y, f: y * np.exp(-f) + f - np.log(y) - 1, lambda g, mean: g.gamma(4, mean / 4)),
 }
 
 
