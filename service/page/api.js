@@ -1,9 +1,15 @@
-// Calls to the service, and each call as curl. A call is {path, method, query, json, file, accept, save}.
+// Calls to the service, and each call as curl.
+// A call is {path, method, query, json, file, accept, save, signal, once, retries}.
 
-import { $ } from "./dom.js";
+import { askForKey, keyButton } from "./key.js";
+import { state } from "./state.js";
 
-let key = sessionStorage.getItem("key");
-let asking = null;
+const RETRY_MILLISECONDS = [250, 750, 2000];
+
+export const pause = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));
+
+/** As a call's `once`, it makes the call safe to repeat. */
+export const retryKey = () => crypto.getRandomValues(new Uint32Array(4)).join("-");
 
 function address({ path, query = {} }) {
   const url = new URL(`v1/${path}`, document.baseURI);
@@ -13,50 +19,55 @@ function address({ path, query = {} }) {
   return url.href;
 }
 
-/** Calls that are refused together share one question. */
-function askForKey() {
-  const dialog = $("#key-dialog");
-  asking ??= new Promise((resolve, reject) => {
-    $("#key-hint").textContent = key ? "That key was refused." : "It is kept until you close this tab.";
-    $("#key").value = dialog.returnValue = "";
-    dialog.onclose = () => {
-      asking = null;
-      if (!dialog.returnValue) return reject(new Error("This service needs a key."));
-      sessionStorage.setItem("key", (key = $("#key").value.trim()));
-      resolve();
-    };
-    dialog.showModal();
-  });
-  return asking;
+const failure = (message, status, ...remedies) => Object.assign(new Error(message), { status, remedies });
+
+async function reach(call, key) {
+  const headers = {
+    Accept: call.accept ?? "*/*",
+    "Content-Type": call.json ? "application/json" : "application/octet-stream",
+    ...(key && { Authorization: `Bearer ${key}` }),
+    ...(call.once && { "Idempotency-Key": call.once }),
+  };
+  const request = {
+    method: call.method,
+    headers,
+    body: call.json ? JSON.stringify(call.json) : call.file,
+    signal: call.signal,
+  };
+  const { retries = !call.method || call.once ? RETRY_MILLISECONDS : [] } = call;
+  for (const delay of [...retries, 0]) {
+    try {
+      return await fetch(address(call), request);
+    } catch {
+      await pause(delay);
+      call.signal?.throwIfAborted();
+    }
+  }
+  throw failure(`The service could not be reached${call.file ? ", or the file has changed: choose it again" : ""}.`);
 }
 
+/** An error has the reply's `status`, if there was a reply. */
 export async function send(call) {
   for (;;) {
-    const used = key;
-    const headers = {
-      Accept: call.accept ?? "*/*",
-      "Content-Type": call.json ? "application/json" : "application/octet-stream",
-      ...(key && { Authorization: `Bearer ${key}` }),
-    };
-    const body = call.json ? JSON.stringify(call.json) : call.file;
-    const response = await fetch(address(call), { method: call.method, headers, body }).catch(() => {
-      throw new Error(`The service could not be reached${call.file ? ", or the file has changed: choose it again" : ""}.`);
-    });
+    const { key } = state;
+    const response = await reach(call, key);
     if (response.ok) return response;
-    if (response.status !== 401) {
-      const problem = await response.json().catch(() => ({}));
-      throw new Error(problem.detail ?? `The service answered ${response.status}.`);
-    }
-    if (used === key) await askForKey();
+    const { status } = response;
+    const { detail = `The service answered ${status}.` } = await response.json().catch(() => ({}));
+    call.signal?.throwIfAborted();
+    if (status === 403 && key) throw failure(detail.split(". Use one of")[0].replace(/\.?$/, "."), status, keyButton());
+    if (status !== 401) throw failure(detail, status);
+    const hint = key ? "That key was refused." : undefined;
+    if (key === state.key && !(await askForKey(hint))) throw failure("This service needs a key.", status, keyButton());
   }
 }
 
 export const json = async (call) => (await send(call)).json();
 
-export async function everyItem(path) {
+export async function everyItem(path, signal) {
   const items = [];
-  for (let cursor = ""; cursor !== null; ) {
-    const page = await json({ path, query: { cursor, limit: 1000 } });
+  for (let cursor = ""; cursor !== null;) {
+    const page = await json({ path, query: { cursor, limit: 1000 }, signal });
     items.push(...page.items);
     cursor = page.next_cursor;
   }
@@ -66,9 +77,10 @@ export async function everyItem(path) {
 const quoted = (text) => `'${text.replaceAll("'", "'\\''")}'`;
 
 export function curl(call) {
+  const method = ["PUT", "DELETE"].includes(call.method) ? `-X ${call.method} ` : "";
   return [
-    `curl ${call.method === "PUT" ? "-X PUT " : ""}${quoted(address(call))}`,
-    key && '-H "Authorization: Bearer $KEY"',
+    `curl ${call.save ? "--fail" : "--fail-with-body"} ${method}${quoted(address(call))}`,
+    state.key && '-H "Authorization: Bearer ${KEY:?set it to your key}"',
     call.accept && `-H 'Accept: ${call.accept}'`,
     call.json && "-H 'Content-Type: application/json'",
     call.json && `-d ${quoted(JSON.stringify(call.json, null, 1).replace(/\n */g, " "))}`,

@@ -4,9 +4,12 @@ export const $ = (selector) => document.querySelector(selector);
 
 export function element(tag, properties, ...children) {
   const node = Object.assign(document.createElement(tag), properties);
-  node.append(...children);
+  node.append(...children.filter((child) => child != null && child !== false));
   return node;
 }
+
+export const button = (text, onclick, properties) =>
+  element("button", { type: "button", onclick, ...properties }, text);
 
 /** `current` is the position of a row to highlight. */
 export function table(headings, rows, current = -1) {
@@ -25,38 +28,51 @@ export function showNotices(list, notices) {
   list.replaceChildren(...notices.map((notice) => element("li", {}, notice.detail)));
 }
 
+/** With no command, hides it. */
 export function showCurl(section, command) {
   const details = $(`${section} .curl`);
-  details.hidden = false;
-  details.querySelector("pre").textContent = command;
+  details.hidden = !command;
+  details.querySelector("pre").textContent = command ?? "";
 }
 
-/** Wraps a handler, so that its failure is shown in the section's alert. */
+export const clearError = (section) => $(`${section} [role=alert]`).replaceChildren();
+
+/** An error's `remedies` are buttons that may settle it. */
+export function showError(section, { message, remedies = [] }) {
+  const alert = $(`${section} [role=alert]`);
+  alert.replaceChildren(message, element("span", { className: "row" }, ...remedies));
+  alert.scrollIntoView({ block: "nearest" });
+}
+
+/** Wraps a handler, so that its failure is shown in the alert of the section, or of the one that the error names. */
 export function reporting(section, action) {
   return async (event) => {
     if (event?.type === "submit") event.preventDefault();
-    const alert = $(`${section} [role=alert]`);
-    alert.textContent = "";
+    clearError(section);
     try {
       await action(event);
     } catch (error) {
-      $(section).hidden = false;
-      alert.textContent = error.message;
+      if (error.name !== "AbortError") showError(error.section ?? section, error);
     }
   };
 }
 
-/** Each call of the result starts a turn, and gives a test of whether a later one has overtaken it. */
+/** Each call of the result gives a new signal, and aborts the calls that have the last one. */
 export function turns() {
-  let latest = 0;
+  let latest = null;
   return () => {
-    const own = ++latest;
-    return () => own !== latest;
+    latest?.abort();
+    return (latest = new AbortController()).signal;
   };
 }
 
-export function figure(value) {
-  if (value == null) return null;
-  const rounded = Number(value.toPrecision(4));
-  return rounded && (Math.abs(rounded) < 1e-3 || Math.abs(rounded) >= 1e7) ? rounded.toExponential() : String(rounded);
+/** Whether the user agrees to `action`. */
+export function confirmed(question, action) {
+  const dialog = $("#confirm");
+  $("#question").textContent = question;
+  $("#agree").textContent = action;
+  $("#agree").onclick = (event) => event.detail < 2; // The second half of a double click is no answer.
+  dialog.returnValue = "";
+  dialog.showModal();
+  return new Promise((resolve) => (dialog.onclose = () => resolve(dialog.returnValue === "yes")));
 }

@@ -1,93 +1,109 @@
-// Starts a fit, and follows it to its end.
+// The fit's form.
 
-import { curl, json, send } from "./api.js";
-import { $, element, reporting, setOptions, showCurl } from "./dom.js";
+import { curl, json, retryKey } from "./api.js";
+import { carriedOver, firstChoices, fitRequest, isFeature } from "./choices.js";
+import { $, clearError, element, reporting, setOptions, showCurl, showNotices } from "./dom.js";
+import { followOwn } from "./jobs.js";
+import { unusableFeature } from "./refusals.js";
+import { state, update, watch } from "./state.js";
 
 const SMOOTHING_KERNELS = ["gaussian", "epanechnikov", "tricube", "biweight", "triangular", "uniform"];
 const RIDGE_KERNELS = ["gaussian", "matern12", "matern32", "matern52", "laplacian", "linear", "polynomial"];
 
-let dataset = null;
+const fields = $("#fit-form").elements;
+const kernelsOf = (kind) => (kind.startsWith("kernel_") ? RIDGE_KERNELS : SMOOTHING_KERNELS);
+const choose = (changes) => update({ choices: { ...state.choices, ...changes } });
+const toggled = (names, name, wanted) => [...names.filter((other) => other !== name), ...(wanted ? [name] : [])];
 
-function listFeatures() {
-  const others = dataset.columns.filter(({ name }) => name !== $("#target").value);
-  const choices = others.map(({ name, missing }) =>
-    element("label", {}, element("input", { type: "checkbox", value: name, checked: missing < dataset.rows }), name),
-  );
-  $("#features").replaceChildren(...choices);
+function offerColumns({ dataset, choices, fileName }) {
+  $("#fit").hidden = !dataset;
+  clearError("#fit");
+  showCurl("#fit");
+  if (!dataset) return;
+  const namesOf = (...types) => dataset.columns.filter(({ type }) => types.includes(type)).map(({ name }) => name);
+  const names = namesOf("number", "date", "category");
+  const boxes = (name, values) =>
+    values.map((value) => element("label", {}, element("input", { type: "checkbox", name, value }), value));
+  for (const role of ["target", "column"]) setOptions(fields[role], ["", ...names]);
+  for (const role of ["group", "time"]) setOptions(fields[role], ["", ...names], "", (name) => name || "Find it");
+  $("#features").replaceChildren(...boxes("features", names));
+  $("#categories").replaceChildren(...boxes("categories", namesOf("number")));
+  const [kept, lost] = choices ? carriedOver(choices, dataset) : [firstChoices(dataset, fileName), []];
+  const detail = `The table no longer has ${lost.join(", ")}. Check the target and the features.`;
+  showNotices($("#choice-notices"), lost.length ? [{ detail }] : []);
+  update({ choices: kept });
 }
 
-function listColumns() {
-  const role = { forward: "In the order of", group: "Grouped by" }[$("#scheme").value];
-  const names = dataset.columns.map(({ name }) => name);
-  const choices = !role ? [] : $("#scheme").value === "forward" ? ["", ...names] : names;
+function drawChoices({ dataset, choices, models }) {
+  if (!dataset || !choices) return;
+  const { kind, scheme, target, group, time, categories } = choices;
+  if (fields.kernel.length !== kernelsOf(kind).length) setOptions(fields.kernel, kernelsOf(kind));
+  for (const [name, value] of Object.entries(choices)) {
+    if (typeof value === "string" && fields[name].value !== value) fields[name].value = value;
+  }
+  for (const box of document.querySelectorAll("#features input")) {
+    box.parentNode.hidden = box.value === target;
+    Object.assign(box, { checked: isFeature(box.value, choices), disabled: box.value === group || box.value === time });
+  }
+  const ticked = dataset.columns.filter(({ name }) => isFeature(name, choices));
+  $("#ticked").textContent = `(${ticked.length} of ${dataset.columns.length - Boolean(target)})`;
+  for (const box of document.querySelectorAll("#categories input")) box.checked = categories.includes(box.value);
+  for (const setting of document.querySelectorAll(".setting")) setting.hidden = !kind;
+  const role = { forward: "In the order of", group: "Grouped by" }[scheme];
   $("#column-label").hidden = !role;
   $("#column-label span").textContent = role ?? "";
-  setOptions($("#column"), choices, null, (name) => name || "the rows");
+  fields.column.required = scheme === "group";
+  fields.column.options[0].text = scheme === "group" ? "" : "the rows";
+  const namesake = models.find(({ model }) => model === choices.model);
+  $("#namesake").textContent = namesake
+    ? `This adds a version to ${namesake.model}, which predicts ${namesake.target}.`
+    : "";
 }
 
-export function offerFit(read, fileName) {
-  dataset = read;
-  $("#fit").hidden = !dataset;
-  if (!dataset) return;
-  const likely = dataset.columns.findLast(({ type }) => type === "number");
-  setOptions($("#target"), dataset.columns.map(({ name }) => name), likely?.name);
-  const stem = fileName.replace(/\.[^.]*$/, "").replace(/[^\w.-]+/g, "-");
-  $("#name").value = stem.replace(/^[_.-]+|-+$/g, "").slice(0, 100) || "model";
-  $("#state").textContent = $("#fit [role=alert]").textContent = "";
-  listFeatures();
-  listColumns();
+function read({ target: { name, value, checked } }) {
+  const { unticked, categories, kernel } = state.choices;
+  if (name === "features") choose({ unticked: toggled(unticked, value, !checked) });
+  else if (name === "categories") choose({ categories: toggled(categories, value, checked) });
+  else if (name === "kind") choose({ kind: value, kernel: kernelsOf(value).includes(kernel) ? kernel : "gaussian" });
+  else choose({ [name]: value });
 }
 
-function request() {
-  const [kind, kernel, bandwidth] = ["#kind", "#kernel", "#bandwidth"].map((id) => $(id).value);
-  const [scheme, column] = [$("#scheme").value, $("#column").value];
-  const features = [...document.querySelectorAll("#features :checked")].map((box) => box.value);
-  if (!features.length) throw new Error("Choose at least one feature.");
-  return {
-    model: $("#name").value,
-    data: dataset.id,
-    target: $("#target").value,
-    // Unless it is given the features, the service leaves out ids, and says so.
-    ...(($("#features input:not(:checked)") || column) && { features }),
-    ...(kind && { estimator: { kind, kernel, ...(bandwidth && { bandwidth: Number(bandwidth) }) } }),
-    ...(scheme && { cv: { scheme, ...(column && { column }) } }),
-  };
+async function submit(request) {
+  const call = { method: "POST", path: "fits", json: request };
+  showCurl("#fit", curl(call));
+  update({ submitting: true });
+  return json({ ...call, query: { wait: 0 }, once: retryKey() }).finally(() => update({ submitting: false }));
 }
 
-function showRunning(running) {
-  $("#progress").hidden = $("#cancel").hidden = !running;
-  $("#start").disabled = running;
-  $(running ? "#cancel" : "#start").focus({ preventScroll: true });
-}
-
-export function setUpFit(onModel) {
-  $("#target").onchange = listFeatures;
-  $("#scheme").onchange = listColumns;
-  $("#kind").onchange = ({ target: { value: kind } }) => {
-    for (const setting of document.querySelectorAll(".setting")) setting.hidden = !kind;
-    setOptions($("#kernel"), kind.startsWith("kernel_") ? RIDGE_KERNELS : SMOOTHING_KERNELS, $("#kernel").value);
-  };
-  $("#fit-form").onsubmit = reporting("#fit", async () => {
-    const call = { method: "POST", path: "fits", json: request() };
-    showCurl("#fit", curl(call));
-    const started = json({ ...call, query: { wait: 0 } });
-    const cancel = async () => send({ method: "POST", path: `fits/${(await started).id}/cancel` });
-    $("#cancel").onclick = reporting("#fit", cancel);
-    $("#progress").value = 0;
-    showRunning(true);
-    let fit;
+/** The service refuses an id among named features, and only it can tell one: the page unticks it and asks again. */
+async function fit() {
+  const { dataset } = state;
+  const leftOut = [];
+  showNotices($("#choice-notices"), []);
+  for (let request = fitRequest(state.choices, dataset); ;) {
     try {
-      fit = await started;
-      while (fit.state === "queued" || fit.state === "running") {
-        $("#state").textContent = fit.state === "queued" ? "Queued" : "Fitting";
-        $("#progress").value = fit.progress;
-        fit = await json({ path: `fits/${fit.id}`, query: { wait: 0.3 } });
-      }
-    } finally {
-      showRunning(false);
-      $("#state").textContent = fit?.state === "cancelled" ? "Cancelled" : "";
+      return await followOwn(await submit(request), dataset.id);
+    } catch (error) {
+      if (dataset !== state.dataset)
+        throw Object.assign(error, { section: "#activity", message: `${request.model}: ${error.message}` });
+      const unusable = unusableFeature(error.message, request.features);
+      if (!unusable || request.features.length === 1) throw error;
+      request = { ...request, features: toggled(request.features, unusable.name, false) };
+      choose({ unticked: toggled(state.choices.unticked, unusable.name, true) });
+      leftOut.push({ detail: `${unusable.reason}, so it was unticked.` });
+      showNotices($("#choice-notices"), leftOut);
     }
-    if (fit.state === "failed") throw new Error(fit.error.detail);
-    if (fit.state === "succeeded") await onModel(fit.result.model, fit.result.version);
+  }
+}
+
+export function setUpFit() {
+  $("#fit-form").oninput = read;
+  $("#fit-form").onsubmit = reporting("#fit", fit);
+  $("#all").onclick = () => choose({ unticked: [] });
+  $("#none").onclick = () => choose({ unticked: state.dataset.columns.map(({ name }) => name) });
+  watch(["dataset"], offerColumns);
+  watch(["choices", "models"], drawChoices);
+  watch(["submitting", "ownFits", "dataset"], ({ submitting, ownFits, dataset }) => {
+    $("#start").disabled = submitting || Object.values(ownFits).includes(dataset?.id);
   });
 }
