@@ -1,6 +1,6 @@
 // What the user has chosen for a fit: its first values, what survives a new reading, and the request that it makes.
 
-const ROLES = ["target", "group", "time", "column"];
+const ROLES = ["target", "group", "time", "exposure", "column"];
 
 const emptyColumns = ({ columns, rows }) => columns.filter(({ missing }) => missing === rows).map(({ name }) => name);
 
@@ -23,7 +23,9 @@ export function firstChoices(dataset, fileName) {
   const unticked = emptyColumns(dataset);
   const filled = dataset.columns.filter(({ name }) => !unticked.includes(name));
   const target = (filled.findLast(({ type }) => type === "number") ?? filled.at(-1))?.name ?? "";
-  const automatic = { kind: "", bandwidth: "", scheme: "", column: "", group: "", time: "", family: "", missing: "" };
+  const automatic = Object.fromEntries(
+    [...ROLES, "kind", "bandwidth", "scheme", "family", "missing"].map((name) => [name, ""]),
+  );
   return { ...automatic, target, model: modelName(fileName), kernel: "gaussian", unticked, categories: [] };
 }
 
@@ -40,12 +42,13 @@ export function carriedOver(choices, dataset) {
   return [kept, [...new Set(named)].filter((name) => name && !present(name))];
 }
 
-/** A group and a time are always features. */
-export const isFeature = (name, { target, group, time, unticked }) =>
-  name !== target && (name === group || name === time || !unticked.includes(name));
+/** A group and a time are always features, and an exposure never is. */
+export const isFeature = (name, { target, group, time, exposure, unticked }) =>
+  name !== target && name !== exposure && (name === group || name === time || !unticked.includes(name));
 
 export function fitRequest(choices, dataset) {
-  const { model, target, kind, kernel, bandwidth, scheme, group, time, family, missing, categories } = choices;
+  const { model, target, kind, kernel, bandwidth, scheme, group, time, exposure, family, missing, categories } =
+    choices;
   const features = dataset.columns.map(({ name }) => name).filter((name) => isFeature(name, choices));
   if (!features.length) throw new Error("Choose at least one feature.");
   const column = ["group", "forward"].includes(scheme) ? choices.column : "";
@@ -57,6 +60,7 @@ export function fitRequest(choices, dataset) {
     categories: categories.length && categories,
     group,
     time,
+    exposure,
     family,
     missing,
   };

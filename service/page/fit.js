@@ -26,6 +26,7 @@ function offerColumns({ dataset, choices, fileName }) {
     values.map((value) => element("label", {}, element("input", { type: "checkbox", name, value }), value));
   for (const role of ["target", "column"]) setOptions(fields[role], ["", ...names]);
   for (const role of ["group", "time"]) setOptions(fields[role], ["", ...names], "", (name) => name || "Find it");
+  setOptions(fields.exposure, ["", ...namesOf("number")], "", (name) => name || "None");
   $("#features").replaceChildren(...boxes("features", names));
   $("#categories").replaceChildren(...boxes("categories", namesOf("number")));
   const [kept, lost] = choices ? carriedOver(choices, dataset) : [firstChoices(dataset, fileName), []];
@@ -36,14 +37,17 @@ function offerColumns({ dataset, choices, fileName }) {
 
 function drawChoices({ dataset, choices, models }) {
   if (!dataset || !choices) return;
-  const { kind, scheme, target, group, time, categories } = choices;
+  const { kind, scheme, target, group, time, exposure, categories } = choices;
   if (fields.kernel.length !== kernelsOf(kind).length) setOptions(fields.kernel, kernelsOf(kind));
   for (const [name, value] of Object.entries(choices)) {
     if (typeof value === "string" && fields[name].value !== value) fields[name].value = value;
   }
   for (const box of document.querySelectorAll("#features input")) {
     box.parentNode.hidden = box.value === target;
-    Object.assign(box, { checked: isFeature(box.value, choices), disabled: box.value === group || box.value === time });
+    Object.assign(box, {
+      checked: isFeature(box.value, choices),
+      disabled: [group, time, exposure].includes(box.value),
+    });
   }
   const ticked = dataset.columns.filter(({ name }) => isFeature(name, choices));
   $("#ticked").textContent = `(${ticked.length} of ${dataset.columns.length - Boolean(target)})`;

@@ -13,6 +13,7 @@ const FLAGS = {
   filled_input: "answered despite a gap",
   missing_input: "unanswered for a gap",
   empty_window: "unanswered, with no training row in reach",
+  unit_exposure: "answered for an exposure of 1",
   not_data: "not data",
 };
 const turn = turns();
@@ -97,6 +98,7 @@ async function score({ section, name, ...rows }, signal) {
   showCurl("#predict", curl(call));
   const errors = await json(call);
   const remarks = [
+    open.targets && `This is the error of ${open.target}, the first target.`,
     section === "#data" &&
       dataset.id === open.dataset &&
       "The model was fitted on these rows, so this flatters it. Choose a test file.",

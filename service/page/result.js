@@ -30,10 +30,12 @@ function verdicts(version) {
   ];
 }
 
-function facts({ estimator, family, classes, cv, rows, wild_rows, features }) {
+function facts({ estimator, family, exposure, targets, classes, cv, rows, wild_rows, features }) {
   const known = Object.entries({
     Estimator: estimatorOf(estimator),
     Noise: family,
+    Exposure: exposure,
+    Targets: targets && `${Object.keys(targets).length}, of which the first is shown`,
     Labels: classes && (classes.length > 5 ? classes.length : classes.join(", ")),
     Features: features.length > 3 ? features.length : features.join(", "),
     Rows: rows.used.toLocaleString("en") + (rows.dropped ? ` (${rows.dropped.toLocaleString("en")} dropped)` : ""),

@@ -95,6 +95,21 @@ def test_groups_and_the_future_get_their_own_errors(page):
     expect(page.locator("#verdict")).to_contain_text(re.compile("For a new chick, y is.*Up to 1 ahead in week, y is"))
 
 
+def test_an_exposure_is_no_feature(page, client):
+    years = np.arange(40) % 5 + 1
+    upload(page, "claims.csv", table(x=X, years=years, claims=np.random.default_rng(0).poisson(years * (1 + X))))
+    field(page, "exposure").select_option("years")
+    fit(page, "Kernel ridge")
+    expect(page.locator("#summary")).to_contain_text("NoisepoissonExposureyears")
+    assert client.get("/v1/models/claims").json()["features"] == ["x"]
+
+
+def test_a_wild_row_is_named_as_in_its_file(page):
+    upload(page, "wild.csv", table(x=X, y=np.where(np.arange(40) == 20, 500, Y + NOISE / 9)))
+    fit(page, "Automatic")
+    expect(page.locator("#fit-notices")).to_contain_text(re.compile(r": 22\b.*set Noise to Gaussian"))
+
+
 @pytest.mark.parametrize(
     ("labels", "saved", "meaning"),
     [(2, "probability-of-1", "that kind is 1"), (3, "predictions", "of the likeliest label")],

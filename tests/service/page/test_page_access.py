@@ -7,7 +7,7 @@ import subprocess
 import pytest
 from playwright.sync_api import expect
 
-from tests.service.cluster.programs import new_shared_store
+from tests.service.cluster.programs import Postgres, started
 from tests.service.page.steps import X, Y, download, expect_open, expect_plot, fit, press, table, upload
 from tests.service.proxy import stripping_proxy
 from tests.service.running import Server
@@ -88,8 +88,9 @@ def test_a_fit_is_found_again_and_can_be_cancelled(page, idle):
         assert [each["state"] for each in client.get("/v1/fits").json()["items"]] == ["cancelled"] * 2
 
 
-def test_under_a_prefix_with_postgresql(page, tmp_path, pytestconfig, monkeypatch):
-    settings = new_shared_store(pytestconfig, monkeypatch) | {"root_path": "/team", "api_keys": KEY, "fit_workers": 1}
+def test_under_a_prefix_with_postgresql(page, tmp_path, pytestconfig):
+    settings = {"root_path": "/team", "api_keys": KEY, "fit_workers": 1, "storage_url": (tmp_path / "files").as_uri()}
+    settings["database_url"] = started(Postgres, pytestconfig).new_database()
     with Server(tmp_path / "data", **settings) as server, stripping_proxy(server, "/team") as url:
         page.goto(f"{url}/")
         enter(page, KEY)

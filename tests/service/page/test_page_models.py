@@ -66,6 +66,16 @@ def test_a_double_click_rolls_back_once_and_removals_are_confirmed(page, server,
     assert client.get("/v1/models/rolled").status_code == 404
 
 
+def test_a_model_of_several_targets_says_which_is_shown(page, server, client):
+    store(client, "several", data={"x": X.tolist(), "y": Y.tolist(), "z": (-Y).tolist()}, target=["y", "z"])
+    page.goto(f"{server.url}/#several")
+    expect(page.locator("#summary")).to_contain_text("2, of which the first is shown")
+    expect(page.locator("#verdict")).to_contain_text("was not measured")
+    page.locator("#rows").set_input_files(file("rows.csv", "x\n0.5\n9\n"))
+    assert "z.prediction" in download(page)[1][0]
+    expect(page.locator("#answered")).to_contain_text("2 rows, 1 flagged")
+
+
 def test_errors_that_cannot_be_compared_are_marked(page, server, client):
     whole, half = (
         client.post("/v1/datasets", json={"data": {"x": X[::step].tolist(), "y": Y[::step].tolist()}}).json()["id"]
