@@ -36,6 +36,8 @@ class Settings:
     kernel: str | None = None
     bandwidth: list[float] | None = None
     """One per feature, in its own units. A sum of `terms` has neither this nor `kernel`."""
+    span: float | None = None
+    """In place of `bandwidth`."""
     gap_bandwidth: dict[str, float] | None = None
     degree: int | None = None
     period: float | None = None

@@ -106,7 +106,7 @@ class _Member:
     @property
     def textbook(self) -> bool:
         """Whether it fixes its bandwidth, and so asks for the formula on complete rows."""
-        given = getattr(self, "bandwidth", None), getattr(self, "gamma", None)
+        given = getattr(self, "bandwidth", None), getattr(self, "gamma", None), getattr(self, "span", None)
         return self.gap_bandwidth is None and any(map(_is_fixed, given))
 
     @property
@@ -116,24 +116,31 @@ class _Member:
             getattr(self, "bandwidth", None) in (None, "auto")
             and not getattr(self, "gamma", None)
             and not getattr(self, "terms", None)
+            and not getattr(self, "span", None)
+            and not getattr(self, "criterion", None)
         )
 
 
 def _is_fixed(setting: object) -> bool:
     if isinstance(setting, dict):
         return all(map(_is_fixed, setting.values()))
-    return isinstance(setting, int | float | list) or setting == "silverman"
+    return isinstance(setting, int | float | list) or setting in ("silverman", "plug_in")
 
 
 @dataclass(frozen=True, kw_only=True)
 class _Smoother(_Member):
     kernel: SmoothingKernel | SmoothingKernelGrid = "gaussian"
     """Weighs each training row by its distance from the query, as a product over the features."""
-    bandwidth: Bandwidth = "auto"
+    bandwidth: Bandwidth | Literal["plug_in"] = "auto"
     """In each feature's own units. A number serves all features; a list or a name-keyed object gives one each."""
+    span: Tunable | None = None
+    """In place of `bandwidth`: the share of the rows in each window."""
+    criterion: Literal["aicc"] | None = None
+    """In place of cross-validation: choose by Hurvich, Simonoff and Tsai's corrected AIC."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        _require("span", self.span)
         _require("kernel", self.kernel)
         _require("bandwidth", self.bandwidth)
 

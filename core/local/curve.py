@@ -9,6 +9,7 @@ from kernelwright.core.arrays import Array, Index
 from kernelwright.core.data.rows import Rows, sample
 from kernelwright.core.errors import InputError
 from kernelwright.core.inference.band import Band, Banded, Variances
+from kernelwright.core.local.damping import damped
 from kernelwright.core.local.design import Design
 from kernelwright.core.local.extrapolation import ExtrapolationBias
 from kernelwright.core.local.methods import by_reference, evaluate
@@ -21,6 +22,8 @@ _FEWEST_RESIDUALS, _MOST_RESIDUALS = 1_000, 5_000
 _RESIDUAL_SECONDS = 0.04
 _NARROWER = 0.7
 """Bias goes as the bandwidth squared, so this halves it."""
+_HALF_RANGE = 3**0.5
+"""Of even rows, in standard deviations: about the radius of a span of 1."""
 _INTERPOLATED = 1e-8
 """Under this variance factor, a residual is rounding error."""
 
@@ -35,20 +38,26 @@ class LocalCurve(Banded):
     kernel: str
     degree: int
     bandwidth: Array
+    span: float | None = None
+    replicated: bool = False
+    damped: bool = False
 
     @cached_property
     def _smoother(self) -> Smoother:
-        return Smoother(Design.of(self.rows), Smoothing(self.kernel, self.degree, self.bandwidth))
+        return Smoother(
+            Design.of(self.rows),
+            Smoothing(self.kernel, self.degree, self.bandwidth, self.span, self.replicated, self.damped),
+        )
 
     def predict(self, x: Array) -> Array:
-        return evaluate(self._smoother, Queries(x.T))[VALUE, :] + self._smoother.design.offset
+        return damped(self._smoother, Queries(x.T))[VALUE, :] + self._smoother.design.offset
 
     def slopes(self, x: Array) -> Array:
         if not self._smoother.kernel.continuous:
             raise InputError(
                 f"slopes: the {self.kernel} kernel's curve jumps, so it has none. Fit with another kernel."
             )
-        return evaluate(self._smoother, Queries(x.T, extra="slopes"))[EXTRA].T
+        return damped(self._smoother, Queries(x.T, extra="slopes"))[EXTRA].T
 
     def seconds(self, rows: int) -> float:
         return seconds(self._smoother, rows)
@@ -93,14 +102,18 @@ class LocalCurve(Banded):
         """A narrower fit, with half the bias, is the centre. Its distance from the curve stands for the other half."""
         design = self._smoother.design
         variances = design.totals(self.rows.w**2 * noise(self.rows)) / design.w**2
-        narrow = Smoother(design, Smoothing(self.kernel, self.degree, self.bandwidth * _NARROWER))
-        extrapolation = ExtrapolationBias(self._smoother, self.predict)
+        smoothing, dimensions = self._smoother.smoothing, max(len(design.numeric), 1)
+        narrow, usual = smoothing.at(self.bandwidth * _NARROWER), smoothing
+        if self.span is not None:
+            narrow = replace(smoothing, span=self.span * _NARROWER**dimensions)
+            usual = replace(smoothing, bandwidth=self.bandwidth * _HALF_RANGE * self.span ** (1 / dimensions))
+        narrower, extrapolation = Smoother(design, narrow), ExtrapolationBias(Smoother(design, usual), self.predict)
 
         def band(x: Array) -> tuple[Array, Array]:
             queries = Queries(x.T, extra="variance", noise=variances)
-            found = evaluate(narrow, queries)
+            found = damped(narrower, queries)
             if len(empty := np.flatnonzero(np.isnan(found[VALUE]))):
-                found[:, empty] = evaluate(self._smoother, queries.take(empty))
+                found[:, empty] = damped(self._smoother, queries.take(empty))
             centre = found[VALUE] + design.offset
             return centre, found[EXTRA][0] + (centre - self.predict(x)) ** 2 + extrapolation.squared_bias(x)
 

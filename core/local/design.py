@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from kernelwright.core.arrays import Array, Index, Mask
+from kernelwright.core.data.replicates import replicated_points
 from kernelwright.core.data.rows import Rows
 from kernelwright.core.linalg.boxes import Boxes
 from kernelwright.core.linalg.distances import Singles
@@ -30,6 +31,8 @@ class Design:
     """Each point's fold."""
     ordered: bool = False
     """Whether a fold trains on the lower labels alone."""
+    counts: Index | None = None
+    """Each point's rows, where some have several."""
 
     @staticmethod
     def of(rows: Rows, labels: Index | None = None, ordered: bool = False) -> "Design":
@@ -41,15 +44,16 @@ class Design:
         starts = run_starts(x[0]) if labels is None else np.union1d(run_starts(x[0]), run_starts(labels))
         w = np.add.reduceat(design.w, starts)
         y = np.add.reduceat(design.w * design.y, starts) / w
-        return replace(
-            design, x=x[:, starts], y=y, w=w, starts=starts, labels=None if labels is None else labels[starts]
-        )
+        labels, counts = None if labels is None else labels[starts], np.diff(starts, append=len(rows))
+        return replace(design, x=x[:, starts], y=y, w=w, starts=starts, labels=labels, counts=counts)
 
     def __len__(self) -> int:
         return len(self.y)
 
     def only(self, kept: Mask) -> "Design":
-        return Design(self.rows, self.x[:, kept], self.y[kept], self.w[kept], self.offset)
+        at = np.flatnonzero(kept)
+        counts = None if self.counts is None else self.counts[at]
+        return Design(self.rows, self.x.take(at, axis=1), self.y[at], self.w[at], self.offset, counts=counts)
 
     def point_of(self, rows: Index) -> Index:
         return rows if self.starts is None else self.starts.searchsorted(rows, side="right") - 1
@@ -66,6 +70,15 @@ class Design:
     @cached_property
     def _labels(self) -> Index:
         return np.arange(len(self)) if self.labels is None else self.labels
+
+    @cached_property
+    def pooled_weights(self) -> Array:
+        """Each point's weight with that of its replicates, which is the same whether or not they were merged."""
+        if len(self.x) == 1:
+            starts = run_starts(self.x[0])
+            return np.add.reduceat(self.w, starts).repeat(np.diff(starts, append=len(self)))
+        points = replicated_points(self.rows)
+        return self.w if points is None else np.bincount(points, self.w).astype(np.float64)[points]
 
     @cached_property
     def numeric(self) -> Index:

@@ -27,7 +27,7 @@ _GAUSSIAN_FORMS: dict[Form, Callable[[Array], Array]] = {
 class Gaussian:
     """exp(−u²/2)."""
 
-    deviation, continuous = 1.0, True
+    deviation, canonical, continuous = 1.0, 1.0, True
     reach = 12.0
     """Weights under exp(−reach²/2), or 5e-32, of a window's largest count as 0."""
 
@@ -54,14 +54,20 @@ class Compact:
         return self.outer > 0
 
     @cached_property
-    def _polynomial(self) -> Polynomial:
+    def polynomial(self) -> Polynomial:
         return Polynomial([1.0] + [0.0] * (self.inner - 1) + [-1.0]) ** self.outer
 
     @cached_property
     def deviation(self) -> float:
         """Of the kernel as a density. Kernels smooth about equally where bandwidth × deviation is equal."""
-        second, zeroth = (self._polynomial * Polynomial([0, 0, 1])).integ()(1), self._polynomial.integ()(1)
+        second, zeroth = (self.polynomial * Polynomial([0, 0, 1])).integ()(1), self.polynomial.integ()(1)
         return float(np.sqrt(second / zeroth))
+
+    @cached_property
+    def canonical(self) -> float:
+        """Its best bandwidth over the Gaussian's. That goes as (∫K² / variance²)^(1/5), for K as a density."""
+        roughness = (self.polynomial**2).integ()(1) / (2 * self.polynomial.integ()(1) ** 2)
+        return float((2 * np.sqrt(np.pi) * roughness / self.deviation**4) ** 0.2)
 
     def weights(self, u: Array) -> Array:
         if not self.outer:
@@ -83,7 +89,7 @@ class Compact:
         return np.subtract(1.0, power, out=power)
 
     def line_sums(self, form: Form, x: Array, values: Array, bandwidth: float, powers: int, spread: float) -> LineSums:
-        polynomial = self._polynomial.deriv() if form == "derivative" else self._polynomial ** (1 + (form == "squared"))
+        polynomial = self.polynomial.deriv() if form == "derivative" else self.polynomial ** (1 + (form == "squared"))
         coefficients = np.asarray(polynomial.coef, dtype=np.float64)
         return RunningSums(coefficients, -1 if form == "derivative" else 1, x, values, bandwidth, powers)
 

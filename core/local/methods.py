@@ -14,6 +14,7 @@ from kernelwright.core.local.line import LineMoments
 from kernelwright.core.local.means import single_means
 from kernelwright.core.local.rates import SETUP_SECONDS, reference_pair_seconds, seconds
 from kernelwright.core.local.smoother import Queries, Smoother, Smoothing
+from kernelwright.core.local.span_sums import by_span
 from kernelwright.core.local.windows import among_nearest, batches, reference
 from kernelwright.core.runtime import current, spread, threaded
 
@@ -34,6 +35,8 @@ Answers = tuple[Array, Mask]
 
 def evaluate(smoother: Smoother, queries: Queries) -> Array:
     """Rows `VALUE`, `PRECISION` and `EXTRA`, and a column per query. Held-out queries come in their points' order."""
+    if smoother.smoothing.span is not None:
+        return by_span(smoother, queries)
     if len(queries) * len(smoother.design) * reference_pair_seconds(smoother) < SETUP_SECONDS:
         return reference(smoother, queries, slice(None))
     order = None if queries.own is not None else _order(smoother, queries)
@@ -130,6 +133,8 @@ def _joined(parts: list[Answers]) -> Answers:
 
 def by_reference(smoother: Smoother, queries: Queries, nearest: int = _NEAREST) -> Array:
     """Many queries in several features first try their nearest points, and then eight times as many."""
+    if smoother.smoothing.span is not None:
+        return by_span(smoother, queries, fast=False)
     design = smoother.design
     searches = len(design.x) > 1 and len(design.numeric) and len(queries) >= _WORTH_A_TREE
     if searches and nearest <= min(len(design) // 8, _MOST_NEAREST):

@@ -13,6 +13,9 @@ def seconds(smoother: Smoother, queries: int, *, derivatives: bool = False) -> f
     design, terms = smoother.design, smoother.terms
     if design.on_line and design.labels is None:
         return sum(_line_seconds(smoother, queries))
+    if smoother.smoothing.span is not None:
+        inside = min(smoother.span, 1) * reference_pair_seconds(smoother) * (2 + derivatives)
+        return queries * len(design) * (ELEMENTWISE * (12 + 3 * len(design.x)) + inside)
     exponential = EXPONENTIAL / ELEMENTWISE if smoother.gaussian or design.categorical else 0.2
     pair = exponential + (0.06 if smoother.gaussian else 2.0) * len(design.numeric) + 1.0 * len(design.categorical)
     pair += 0.4 + 0.05 * terms.doubled.count + 0.7 * (design.labels is not None)

@@ -16,7 +16,7 @@ _LAST_CELL = 1e12
 """Further from the origin, rounding can put a point in the wrong cell."""
 
 
-def window(x: Array, queries: Array, radius: float) -> tuple[Index, Index]:
+def window(x: Array, queries: Array, radius: Array | float) -> tuple[Index, Index]:
     """The run of sorted `x` for which |x − query| ≤ radius, rounded as that formula is and not as query ± radius."""
     slack = 4 * np.spacing(np.abs(queries) + radius)
     start, end = x.searchsorted(queries - radius - slack), x.searchsorted(queries + radius + slack, side="right")

@@ -41,15 +41,9 @@ def domain_of(rows: Rows, pattern: Smoothing) -> Domain:
 
 def scan(validator: Validator, pattern: Smoothing, domain: Domain) -> tuple[Candidates, bool]:
     """With whether it ran in bins."""
-    design, folds, gaussian = validator.design, validator.folds, pattern.kernel == "gaussian"
+    design, gaussian = validator.design, pattern.kernel == "gaussian"
     many = len(design) >= (_BINNED_POINTS if gaussian else _VERY_MANY_POINTS)
-    if (
-        many
-        and design.on_line
-        and folds.scheme == "loo"
-        and folds.single
-        and (found := _in_bins(validator, pattern, domain))
-    ):
+    if many and validator.may_bin and (found := _in_bins(validator, pattern, domain)):
         return found, True
     spacing, tolerance = (0.9, 0.02) if len(design) >= _VERY_MANY_POINTS else (0.5 if gaussian else 0.15, 1e-3)
     trials = validator.trials(pattern, domain)

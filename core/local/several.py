@@ -33,10 +33,10 @@ def search_several(validator: Validator, pattern: Smoothing, domain: Domain, spa
     trials, rows, smooth = validator.trials(pattern, domain), validator.folds.rows, pattern.kernel == "gaussian"
     centre = domain.centre * np.where(rows.levels, 1, KERNELS[pattern.kernel].deviation)
     gaussian = Smoothing("gaussian", pattern.degree, centre)
-    whole = Validator(validator.folds).seconds(gaussian, gradient=True) * _ROUGH_PASSES
+    whole = type(validator)(validator.folds).seconds(gaussian, gradient=True) * _ROUGH_PASSES
     most = int(np.clip(len(rows) * np.sqrt(spare / whole), 150, _ROUGH_ROWS))
     sampled = len(rows) > 1.3 * most
-    explorer = Validator(arranged(validator.folds.thinned(most), domain.centre)) if sampled else validator
+    explorer = type(validator)(arranged(validator.folds.thinned(most), domain.centre)) if sampled else validator
     rough = trials if smooth and not sampled else explorer.trials(gaussian, replace(domain, centre=centre))
     _explore(
         rough,

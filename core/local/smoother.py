@@ -23,11 +23,36 @@ class Smoothing:
     kernel: str
     degree: int
     bandwidth: Array
+    """With a span: the scales in which distances are measured."""
+    span: float | None = None
+    replicated: bool = False
+    """Whether a span counts each row as often as its weight says, because replicates were merged into it."""
+    damped: bool = False
+    """Whether the settings were tuned, so that the fit is not bound to the textbook formula."""
+
+    @property
+    def undecided(self) -> bool:
+        return bool(np.isnan(self.bandwidth if self.span is None else self.span).any())
+
+    def at(self, point: Array) -> "Smoothing":
+        """With what a search moves: the span, or else the bandwidths."""
+        return replace(self, bandwidth=point) if self.span is None else replace(self, span=float(point[0]))
+
+    def of(self, settings: Settings) -> "Smoothing":
+        return self.at(np.array(settings.bandwidth or settings.span, ndmin=1))
 
     @property
     def settings(self) -> Settings:
+        """A `gap_bandwidth`, even an empty one, tells a tuned fit that is sent back from a request for the formula."""
         kind: Kind = "local_polynomial" if self.degree else "nadaraya_watson"
-        return Settings(kind=kind, kernel=self.kernel, bandwidth=self.bandwidth.tolist(), degree=self.degree or None)
+        return Settings(
+            kind=kind,
+            kernel=self.kernel,
+            bandwidth=self.bandwidth.tolist() if self.span is None else None,
+            span=self.span,
+            gap_bandwidth={} if self.damped and (self.degree or self.span) else None,
+            degree=self.degree or None,
+        )
 
 
 @dataclass(frozen=True)
@@ -65,6 +90,16 @@ class Smoother:
     @cached_property
     def gaussian(self) -> bool:
         return isinstance(self.kernel, Gaussian)
+
+    @property
+    def span(self) -> float:
+        assert self.smoothing.span is not None
+        return self.smoothing.span
+
+    @cached_property
+    def counts(self) -> Index | None:
+        """For a span: each point's rows, where some have several."""
+        return self.design.w.round().astype(np.intp) if self.smoothing.replicated else self.design.counts
 
     @cached_property
     def terms(self) -> Terms:

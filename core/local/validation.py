@@ -1,5 +1,6 @@
 """Cross-validation of a smoother, equal to refitting it without each fold."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 
@@ -9,6 +10,7 @@ from kernelwright.core.arrays import Array, Index
 from kernelwright.core.cost import SCORE
 from kernelwright.core.data.rows import Rows, sample
 from kernelwright.core.linalg.boxes import nearby_order
+from kernelwright.core.local.damping import damped
 from kernelwright.core.local.design import Design
 from kernelwright.core.local.methods import evaluate
 from kernelwright.core.local.rates import SETUP_SECONDS, seconds
@@ -24,6 +26,9 @@ _WORTH_THREADS = 1e-3
 """Shorter scores are mostly Python, which threads cannot share."""
 _LONG_SCORE = 0.12
 """Longer ones go one by one, with their rows shared out, so that progress moves and memory holds one."""
+
+
+Method = Callable[[Smoother, Queries], Array]
 
 
 def nearby_rows(rows: Rows, bandwidth: Array) -> Index:
@@ -80,22 +85,22 @@ class Repeat:
         direct = seconds(smoother, len(queries), derivatives=gradient)
         return min(self._split_seconds(smoothing), direct)
 
-    def _by_split(self, smoothing: Smoothing) -> Array:
+    def _by_split(self, smoothing: Smoothing, method: Method) -> Array:
         labels, answers = self.design.labels, self._queries.blank()
         assert labels is not None
         for fold in self._folds:
             held = labels[self._own] == fold
             smoother = Smoother(self.design.only(labels < fold if self.design.ordered else labels != fold), smoothing)
-            answers[:, held] = evaluate(smoother, Queries(self._queries.x[:, held]))
+            answers[:, held] = method(smoother, Queries(self._queries.x[:, held]))
         return answers
 
-    def answers(self, smoothing: Smoothing, gradient: bool) -> Array:
+    def answers(self, smoothing: Smoothing, gradient: bool, method: Method = evaluate) -> Array:
         """A column for each held-out row."""
         design, smoother = self.design, Smoother(self.design, smoothing)
         if len(self._folds) and self._split_seconds(smoothing) <= self.seconds(smoothing, gradient):
-            answers = self._by_split(smoothing)
+            answers = self._by_split(smoothing, method)
         else:
-            answers = evaluate(smoother, replace(self._queries, extra="gradient") if gradient else self._queries)
+            answers = method(smoother, replace(self._queries, extra="gradient") if gradient else self._queries)
         if self._positions is None:
             return answers
         answers = answers.take(self._positions, axis=1)
@@ -132,6 +137,11 @@ class Validator:
     def design(self) -> Design:
         return self.repeats[0].design
 
+    @property
+    def may_bin(self) -> bool:
+        """Whether errors on binned rows can stand in for these."""
+        return self.design.on_line and self.folds.scheme == "loo" and self.folds.single
+
     def seconds(self, smoothing: Smoothing, gradient: bool = False) -> float:
         once = self.repeats[0].seconds(smoothing, gradient) + 2 * SCORE * len(self.held) + 3 * SETUP_SECONDS
         return len(self.repeats) * once
@@ -154,16 +164,24 @@ class Validator:
         scored = tally.candidates([smoothing.settings])
         return replace(scored, effective_df=effective_df, gradient=slope if gradient else None)
 
+    def damped(self, smoothing: Smoothing, held_out: Array) -> Array:
+        """A smoothing's held-out predictions, as its damped fit makes them."""
+        held_out = held_out.copy()
+        for position, repeat in enumerate(self.repeats):
+            predicted = repeat.answers(smoothing, False, damped)[VALUE] + repeat.design.offset
+            held_out[position, self.held] = np.where(np.isnan(predicted), held_out[position, self.held], predicted)
+        return held_out
+
     def score_all(self, smoothings: list[Smoothing]) -> list[Candidates]:
         total = sum(map(self.seconds, smoothings)) if len(smoothings) >= 4 else 0.0
         longest = np.inf if current().cluster and self.design.on_line else _LONG_SCORE
         if _WORTH_THREADS * len(smoothings) < total < longest * len(smoothings):
-            return spread(Validator.score, self, smoothings, total * max(self.passes / len(smoothings), 1))
+            return spread(type(self).score, self, smoothings, total * max(self.passes / len(smoothings), 1))
         return [*map(self.score, smoothings)]
 
     def trials(self, pattern: Smoothing, domain: Domain) -> Trials:
         def score(bandwidths: list[Array], gradient: bool) -> list[Candidates]:
-            smoothings = [replace(pattern, bandwidth=bandwidth) for bandwidth in bandwidths]
+            smoothings = [*map(pattern.at, bandwidths)]
             return [self.score(each, gradient) for each in smoothings] if gradient else self.score_all(smoothings)
 
         return Trials(domain, score)

@@ -14,6 +14,7 @@ from kernelwright.core.local.patch import FARTHEST, Patch, Where
 from kernelwright.core.local.running_sums import window
 from kernelwright.core.local.smoother import Queries, Smoother
 from kernelwright.core.local.solve import NormalEquations
+from kernelwright.core.local.terms import Terms
 from kernelwright.core.runtime import threaded
 
 _BATCH_VALUES = 200_000
@@ -37,17 +38,10 @@ class Windows(Patch):
         at_query[0] = 1
         if terms.count == 1:
             self._monomials = np.ones((1, 1))
-            gram, moments = weighted.sum(axis=1)[None, None], np.vecdot(weighted, design.y[where])[None]
         else:
             u *= smoother.stretch[:, :, None]
             self._monomials = terms.at(u.clip(-FARTHEST, FARTHEST, out=u)).swapaxes(0, 1)
-            weighted = self._monomials * weighted[:, None]
-            gram = (weighted @ self._monomials.swapaxes(1, 2)).transpose(1, 2, 0)
-            moments = np.vecdot(weighted, design.y[where][..., None, :]).T
-        self.solution = NormalEquations(terms, gram, moments, at_query, gram.diagonal().T, final=True)
-        if terms.count > 1 and (undetermined := self.solution.precision == 0).any():
-            parts = self.solution.coefficients[1].T[:, None] @ weighted
-            self.solution.flatten(undetermined & (np.abs(parts).sum(axis=(1, 2)) > _WILD))
+        self.solution = solved(terms, self._monomials, weighted, design.y[where], at_query)
         if queries.own is not None:
             self.solution.precision = np.nan_to_num(self.solution.precision * np.exp(self.shift))
 
@@ -87,6 +81,20 @@ class Windows(Patch):
         return [(self._where, self._weights, self._monomials)]
 
 
+def solved(terms: Terms, monomials: Array, weights: Array, y: Array, at_query: Array) -> NormalEquations:
+    """From each window's weights, of shape (queries, points), and monomials, (queries, terms, points)."""
+    if terms.count == 1:
+        gram, moments = weights.sum(axis=1)[None, None], np.vecdot(weights, y)[None]
+    else:
+        weights = monomials * weights[:, None]
+        gram, moments = (weights @ monomials.swapaxes(1, 2)).transpose(1, 2, 0), np.vecdot(weights, y[..., None, :]).T
+    solution = NormalEquations(terms, gram, moments, at_query, gram.diagonal().T, final=True)
+    if terms.count > 1 and (undetermined := solution.precision == 0).any():
+        parts = solution.coefficients[1].T[:, None] @ weights
+        solution.flatten(undetermined & (np.abs(parts).sum(axis=(1, 2)) > _WILD))
+    return solution
+
+
 def _lift(exponents: Array, excluded: Mask | None) -> Array:
     if excluded is not None:
         exponents[excluded] = -np.inf
@@ -109,7 +117,7 @@ def line_windows(smoother: Smoother, queries: Queries) -> tuple[Index, Index]:
     return np.minimum(start, np.maximum(before, 0)), np.maximum(end, np.minimum(after + 1, len(x)))
 
 
-def _batch_pairs(smoother: Smoother) -> int:
+def batch_pairs(smoother: Smoother) -> int:
     """A batch's solve takes a round of Python for each term, so many terms want many queries at once."""
     terms = smoother.terms.count
     return _BATCH_VALUES * min(1 + terms // 6, 10) // (len(smoother.design.x) + 2 * terms)
@@ -129,25 +137,28 @@ def among_nearest(smoother: Smoother, queries: Queries, count: int) -> tuple[Arr
             answers[:, run] = windows.evaluate()
             ill_conditioned[run] = ~(beyond > (np.sqrt(-2 * (windows.shift + _LOWEST)) if gaussian else 1))
 
-    threaded(work, runs(len(queries), max(_batch_pairs(smoother) // count, 1)))
+    threaded(work, runs(len(queries), max(batch_pairs(smoother) // count, 1)))
     return answers, ill_conditioned
 
 
 def batches(smoother: Smoother, queries: Queries) -> Iterator[tuple[Where, slice | tuple[Index, int]]]:
     """Queries to take together, with their points: a slice for all, or where each one's start and how many."""
-    design, pairs = smoother.design, _batch_pairs(smoother)
+    design, pairs = smoother.design, batch_pairs(smoother)
     if not design.on_line or design.labels is not None or len(queries) * len(design) < pairs // 8:
         yield from ((run, slice(None)) for run in runs(len(queries), max(pairs // len(design), 1)))
         return
-    start, end = line_windows(smoother, queries)
-    # Windows of like length go together. A shorter one is filled up with its neighbours, whose weights are nil.
+    for members, starts, length in like_lengths(smoother, *line_windows(smoother, queries)):
+        low, high = starts.min(), starts.max() + length
+        yield members, slice(low, high) if high - low < 1.3 * length else (starts, length)
+
+
+def like_lengths(smoother: Smoother, start: Index, end: Index) -> Iterator[tuple[Index, Index, int]]:
+    """Batches of runs of points, with their starts and one length: a shorter run is filled up with its neighbours."""
     classes = np.log2(np.maximum(end - start, 16)).astype(np.intp)
     for members in (np.flatnonzero(classes == size) for size in np.unique(classes)):
         length = max(int((end - start)[members].max()), 1)
-        for run in runs(len(members), max(pairs // length, 1)):
-            starts = np.minimum(start[members[run]], len(design) - length)
-            low, high = starts.min(), starts.max() + length
-            yield members[run], slice(low, high) if high - low < 1.3 * length else (starts, length)
+        for run in runs(len(members), max(batch_pairs(smoother) // length, 1)):
+            yield members[run], np.minimum(start[members[run]], len(smoother.design) - length), length
 
 
 def reference(smoother: Smoother, queries: Queries, design: slice | tuple[Index, int]) -> Array:

@@ -29,6 +29,8 @@ def optima_at_bounds(
             shared = (tried == tried[:, :1]).all()
             names = [name] if shared else [f"bandwidth of {quoted(feature)}" for feature in features]
             ranges += zip(names, chosen.bandwidth or [], tried.T, strict=False)
+        elif name == "span" and searched is not None:
+            ranges.append((name, _value(chosen, name), searched[:, 0]))
         elif name == "gamma" and searched is not None:
             ranges.append((name, _value(chosen, name), 0.5 / searched[:, 0] ** 2))
         elif name != "degree" and not (name.startswith("ridge") and setting == "auto" and chosen.descent):

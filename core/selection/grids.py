@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from itertools import product
+from typing import Literal
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from kernelwright.core.arrays import Array
 from kernelwright.core.data.encoder import gap_name
 from kernelwright.core.data.rows import Rows
 from kernelwright.core.errors import InputError, listed, quoted, unknown_name
+from kernelwright.core.selection.plug_in import plug_in
 from kernelwright.core.spec import (
     Average,
     Bandwidth,
@@ -24,6 +26,8 @@ from kernelwright.core.spec import (
     kernels,
 )
 
+Setting = Bandwidth | Literal["plug_in"]
+
 
 def values(setting: Tunable) -> Array:
     """The distinct values of a setting, in the order given. `auto` is a single NaN."""
@@ -36,12 +40,14 @@ def values(setting: Tunable) -> Array:
             return np.array([np.nan if setting == "auto" else setting], dtype=np.float64)
 
 
-def tunables(estimator: Member) -> dict[str, Bandwidth]:
+def tunables(estimator: Member) -> dict[str, Setting]:
     """The numeric settings in force, with their defaults."""
     if not isinstance(estimator, Penalised):
         degree = estimator.degree if isinstance(estimator, LocalPolynomial) else 0
+        if estimator.span is not None:
+            return {"span": estimator.span, "degree": degree}
         return {"bandwidth": estimator.bandwidth, "degree": degree}
-    found: dict[str, Bandwidth] = {"degree": estimator.degree or 2, "period": estimator.period or 1}
+    found: dict[str, Setting] = {"degree": estimator.degree or 2, "period": estimator.period or 1}
     for usual, other in ("bandwidth", "gamma"), ("ridge", "ridge_per_row"):
         if usual == "bandwidth" and estimator.terms:
             continue
@@ -50,7 +56,7 @@ def tunables(estimator: Member) -> dict[str, Bandwidth]:
     return found | ({"descent.steps": estimator.descent.steps} if estimator.descent else {})
 
 
-def _count(setting: Bandwidth) -> int:
+def _count(setting: Setting) -> int:
     match setting:
         case Grid(grid) | BandwidthGrid(grid):
             return len(grid)
@@ -82,8 +88,11 @@ def tuned_count(estimator: Member, features: int) -> int:
 
 
 def needs_choosing(estimator: Estimator | None) -> bool:
+    """By cross-validation."""
     if isinstance(estimator, Average):
         return any(member.weight is None or needs_choosing(member) for member in estimator.members)
+    if getattr(estimator, "criterion", None):
+        return False
     terms = getattr(estimator, "terms", None) or []
     return (
         not estimator
@@ -108,6 +117,10 @@ def bandwidths(estimator: Member, rows: Rows, names: list[str]) -> list[Array]:
     """Each bandwidth to try, with an entry for each feature and then each indicator of gaps. NaN marks `auto`."""
     if isinstance(estimator, Penalised) and estimator.terms:
         return []
+    if not isinstance(estimator, Penalised) and estimator.span is not None:
+        if estimator.bandwidth != "auto":
+            raise InputError("span and bandwidth each set the size of the windows: give only one of them.")
+        return []
     gaps = (
         [name for name in names if gap_name(name) in names[names.index(name) + 1 :]]
         if gap_name("") in "".join(names)
@@ -116,19 +129,20 @@ def bandwidths(estimator: Member, rows: Rows, names: list[str]) -> list[Array]:
     features, given = names[: len(names) - len(gaps)], estimator.gap_bandwidth or {}
     if isinstance(estimator, Penalised) and estimator.gamma is not None:
         return [np.full(len(names), (2 * gamma) ** -0.5) for gamma in values(estimator.gamma)]
-    own = list(
-        bandwidth_values(
-            tunables(estimator)["bandwidth"], rows.only(np.arange(len(features))) if gaps else rows, features
-        )
-    )
+    setting = tunables(estimator)["bandwidth"]
+    if isinstance(setting, list) and len(setting) == len(names):  # As a refit gives it, with the indicators'.
+        return [np.array(setting, dtype=np.float64)]
+    own = list(bandwidth_values(setting, rows.only(np.arange(len(features))) if gaps else rows, features))
     indicators = [given.get(name, np.nan if np.isnan(own[0]).any() else 1.0) for name in gaps]
     return [np.append(bandwidth, indicators) for bandwidth in own]
 
 
-def bandwidth_values(setting: Bandwidth, rows: Rows, features: list[str]) -> Iterator[Array]:
+def bandwidth_values(setting: Setting, rows: Rows, features: list[str]) -> Iterator[Array]:
     match setting:
         case "silverman":
             yield silverman(rows)
+        case "plug_in":
+            yield plug_in(rows)
         case BandwidthGrid(grid):
             for entry in grid:
                 yield from bandwidth_values(dict(entry) if isinstance(entry, dict) else entry, rows, features)

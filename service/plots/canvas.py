@@ -105,11 +105,12 @@ def describe(settings: Settings) -> list[str]:
         ]
     bandwidth = settings.bandwidth or []
     widths = ", ".join(map(figure, bandwidth[:4])) + ", …" * (len(bandwidth) > 4)
+    gamma = f" (gamma {figure(settings.gamma)})" if settings.gamma else ""
     return [
         KINDS[settings.kind],
         settings.kernel or "",
         *([f"degree {settings.degree}"] if settings.degree else []),
-        f"bandwidth {widths}" + (f" (gamma {figure(settings.gamma)})" if settings.gamma else ""),
+        f"span {figure(settings.span)}" if settings.span else f"bandwidth {widths}{gamma}",
         *([] if settings.ridge is None else [f"ridge {figure(settings.ridge)}"]),
         *([f"{settings.descent.steps:,} steps"] if settings.descent else []),
     ]

@@ -79,6 +79,7 @@ def tuned_settings(settings: list[Settings], features: list[str]) -> dict[str, T
     numbers: dict[str, list[float | None]] = {
         "ridge": [each.ridge for each in settings],
         "steps": [each.descent.steps if each.descent else None for each in settings],
+        "span": [each.span for each in settings],
         "gamma": [each.gamma for each in settings],
     }
     found = {name: Tuned(name, np.array(values, float)) for name, values in numbers.items() if None not in values}

@@ -4,6 +4,8 @@ from itertools import combinations_with_replacement
 
 import numpy as np
 
+from kernelwright.core.data.rows import Rows
+
 PROFILES = {
     "epanechnikov": lambda u: 0.75 * (1 - u**2),
     "tricube": lambda u: (1 - u**3) ** 3,
@@ -49,3 +51,21 @@ def refitted_errors(folds, predict_from):
         losses.append(held.w @ (np.where(np.isnan(predicted), train.mean, predicted) - held.y) ** 2)
         weights.append(held.w.sum())
     return sum(losses) / sum(weights), np.array(losses) / weights
+
+
+def span_parts(rows, query, kernel, degree, span, scales=1.0):
+    """As `parts`, for the window that holds a share of the rows."""
+    numeric = np.array(rows.levels) == 0
+    u = np.where(numeric, rows.x - query, rows.x != query) / scales
+    distances = np.linalg.norm(u, axis=1)
+    radius = np.sort(distances)[max(int(len(rows) * min(span, 1) + 1e-5), 1) - 1] * max(span, 1) ** 0.5
+    if radius <= (tied := distances.min() * (1 + 1e-9)):
+        radius = (tied + distances[distances > tied].min(initial=3 * tied + 1)) / 2
+    weights = rows.w * np.where(distances <= radius, PROFILES[kernel](distances / radius), 0)
+    window = Rows(u[:, numeric], rows.y, weights, (0,) * numeric.sum())
+    return parts(window, 0, "uniform", degree, 2 * radius)
+
+
+def span_predict(rows, queries, *settings):
+    found = [span_parts(rows, query, *settings) for query in queries]
+    return np.array([part @ rows.y for part, _ in found]), np.array([determined for _, determined in found])

@@ -3,6 +3,7 @@
 import numpy as np
 
 from kernelwright.core.data.rows import Rows
+from kernelwright.core.estimators import estimator_of
 from kernelwright.core.fitting import fit
 from kernelwright.core.local.curve import LocalCurve
 from kernelwright.core.local.design import Design
@@ -40,3 +41,10 @@ def fitted(rows, degree=0, cv=None, **settings):
     data |= {"y": rows.y} if rows.weights is None else {"y": rows.y, "w": rows.weights}
     estimator = LocalPolynomial(degree=degree, **settings) if degree else NadarayaWatson(**settings)
     return fit(data, FitSpec(target="y", weights="w" if "w" in data else None, estimator=estimator, cv=cv))
+
+
+def sent_back(rows, report):
+    """The fit of the estimator that was reported."""
+    settings = vars(estimator_of(report.estimator)).copy()
+    del settings["kind"]
+    return fitted(rows, **settings)

@@ -42,6 +42,7 @@ CASES = {
     "smoother": case(["x"], NW, test=table(40, 1)),
     "kernels": case(["x"], NW | {"kernel": {"grid": SMOOTHING}, "bandwidth": WIDTHS}, cv=FOLDS),
     "degrees": case(["x"], LOCAL | {"degree": {"grid": [1, 2, 3]}, "bandwidth": WIDTHS}, cv={"scheme": "blocked"}),
+    "spans": case(["x", "z"], LOCAL | {"span": "auto", "degree": {"grid": [1, 2]}}),
     "empty-windows": case(["x"], NW | {"kernel": "uniform", "bandwidth": 0.004}, cv=FOLDS, test=table(40, 1)),
     "dates": case(["day", "hour"], NW, cv={"scheme": "forward", "column": "day"}),
     "categories": case(["x", "city", "shop"], NW, cv={"scheme": "group", "column": "city"}, test=table(40, 1)),
