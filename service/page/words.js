@@ -37,10 +37,16 @@ export function schemeOf({ scheme, folds }) {
   return scheme === "loo" || scheme === "holdout" ? SCHEMES[scheme] : `${folds} ${SCHEMES[scheme]}`;
 }
 
-export function estimatorOf({ kind, members, terms, kernel, degree, log_shift }) {
+export function estimatorOf({ kind, members, terms, kernel, degree, span, log_shift }) {
   if (members) return members.length > 1 ? `Average of ${members.length}` : estimatorOf(members[0]);
   const kernels = terms ? [...new Set(terms.map((term) => term.kernel))].join(" + ") : kernel;
-  return [KINDS[kind], kernels, degree && `degree ${degree}`, log_shift != null && "on logarithms"]
+  return [
+    KINDS[kind],
+    kernels,
+    degree && `degree ${degree}`,
+    span && `span ${figure(span)}`,
+    log_shift != null && "on logarithms",
+  ]
     .filter(Boolean)
     .join(", ");
 }

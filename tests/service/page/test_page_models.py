@@ -67,9 +67,16 @@ def test_a_double_click_rolls_back_once_and_removals_are_confirmed(page, server,
 
 
 def test_a_model_of_several_targets_says_which_is_shown(page, server, client):
-    store(client, "several", data={"x": X.tolist(), "y": Y.tolist(), "z": (-Y).tolist()}, target=["y", "z"])
+    store(
+        client,
+        "several",
+        data={"x": X.tolist(), "y": Y.tolist(), "z": (-Y).tolist()},
+        target=["y", "z"],
+        estimator={"kind": "local_polynomial", "span": 0.5},
+    )
     page.goto(f"{server.url}/#several")
     expect(page.locator("#summary")).to_contain_text("2, of which the first is shown")
+    expect(page.locator("#summary")).to_contain_text("degree 1, span 0.5")
     expect(page.locator("#verdict")).to_contain_text("was not measured")
     page.locator("#rows").set_input_files(file("rows.csv", "x\n0.5\n9\n"))
     assert "z.prediction" in download(page)[1][0]
