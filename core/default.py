@@ -81,6 +81,9 @@ def _terms(task: Task, kernel: TermKernel) -> list[Term]:
     clock = Term(kernel="matern52", features=[task.features[task.time]])
     span = float(np.ptp(task.rows.x[:, task.time])) or 1.0
     terms += [clock, replace(clock, kernel="linear", bandwidth=span), replace(clock, kernel="brownian", bandwidth=span)]
+    if len(task.rows) <= EXACT_ROWS:  # Noise that lasts a few steps. On more rows it is left to the leaves.
+        steps = len(np.unique(task.rows.x[:, task.time]))
+        terms.append(replace(clock, kernel="matern12", bandwidth=2 * span / steps))
     for period in periods(task.rows, task.time, task.dated):
         terms += [replace(clock, kernel="periodic", period=period), replace(clock, kernel="seasonal", period=period)]
     return terms

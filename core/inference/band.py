@@ -33,11 +33,17 @@ class Banded(Predictor):
     def band(self, noise: Variances) -> Band:
         """The error of the curve: the noise carried through the smoother, and its bias."""
 
+    @property
+    def tuned_df(self) -> float:
+        """What choosing the settings adds to the fit's degrees of freedom, where the band does not show it."""
+        return 0.0
+
     def spreader(self, weighs_precision: bool) -> Spreader:
         rows, shares = self.residuals()
         rows, shares = rows.take(known := np.isfinite(rows.y)), shares[known]
         if len(rows) < FEWEST_RESIDUALS:
             return lambda x: Spread(*np.full((3, len(x)), np.nan))
+        inflation = 1 + weighs_precision * self.tuned_df / max(len(rows) - float(shares.sum()), 1)
         twins, points = 1.0, replicated_points(rows) if weighs_precision else None
         if points is not None:  # Replicates may share their noise, and it is their mean's that reaches the curve.
             means, twins = merged(rows, points), len(rows) / (points.max() + 1)
@@ -60,7 +66,7 @@ class Banded(Predictor):
 
         def variances(some: Rows) -> Array:
             columns, weights = standardised(some)
-            return noise.variance(columns) / weights
+            return inflation * noise.variance(columns) / weights
 
         band = self.band(variances)
         by_features = replace(noise, factors=tuple(each for each in noise.factors if each.column < len(rows.levels)))

@@ -82,6 +82,12 @@ class RidgeCurve(Banded):
         return band
 
     @property
+    def tuned_df(self) -> float:
+        """A bandwidth and a ridge. It matters to a nearly straight curve, which has few of its own."""
+        kernel = self.expansion.kernel
+        return 1.5 if isinstance(kernel, Scaled) and kernel.normalised else 0.0
+
+    @property
     def _refitted(self) -> bool:
         """Whether every row is at hand, so that the band can centre on a fit of its own."""
         return self.stands_for == 1

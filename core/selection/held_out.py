@@ -96,8 +96,10 @@ def checked(prepared: Prepared, best: Outcome) -> Checked:
         settings = best.settings
         if settings.members and len(task.rows) > _CHECKED_BY_ALL:
             settings = replace(settings, members=settings.members[:1])
+        if folds.ordered and settings.members:  # What leaves hold has faded long before the horizon.
+            settings = replace(settings, members=[replace(each, leaves=None) for each in settings.members])
         estimator, points = estimator_of(settings), prepared.points
-        if len(task.rows) > EXACT_ROWS and not folds.single:  # One refit, and with no leaves of a new group or time.
+        if len(task.rows) > EXACT_ROWS and not folds.single:  # One refit is enough on so many rows.
             last = folds.labels[0] == folds.count - 1
             folds = make_folds(
                 "holdout",

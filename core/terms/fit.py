@@ -31,8 +31,12 @@ EXACT_ROWS = 4_000
 """Past this, leaves are about as accurate as one exact fit, and several times as quick."""
 _COARSE_RANK, _COARSE_ROWS = 500, 60_000
 """Enough for the additive terms and the broad shape, which is all that leaves need beneath them."""
+_DENSE_ROWS = 120_000
+"""The leaves' kernel is tuned among so many rows, which show as fine a detail as matters."""
 _TUNING_LEAVES = 6
 """As many rows as the other settings are tuned on."""
+_LEAF_RADIUS = 0.15
+"""In bandwidths: the least at which a leaf shows how the kernel decays."""
 _WORTH_LEAVES = 0.003
 """Their gain in log-likelihood for each row, which is that share of the RMSE."""
 _MOST_REFITS = 5
@@ -139,27 +143,27 @@ def _fitted(
         return _Fit(curve, Solver("cholesky", True, size), exact.df, exact.leave_one_out, exact, max_rank=spec.max_rank)
     rank = most_centres(kernel, size, min(spec.max_rank or _COARSE_RANK, size - 1), spectral=False)
 
-    def on_centres(some: Rows) -> tuple[RidgeCurve, Rows, float]:
+    def on_centres(some: Rows) -> tuple[RidgeCurve, float]:
         solution = solve(some, Setting(kernel, penalty, max_rank=rank, with_df=True))
-        residuals = replace(rows, y=rows.y - solution.expansion.predict(rows.x))
-        return RidgeCurve.of(solution.expansion, some, penalty, True, False), residuals, solution.effective_df or rank
+        return RidgeCurve.of(solution.expansion, some, penalty, True, False), solution.effective_df or rank
 
-    wanted = spec.leaves or (Leaves() if tuned and not spec.max_rank else None)
-    coarse, residuals, df = on_centres(rows.take(slice(_COARSE_ROWS)) if wanted else rows)
-    if wanted and (fine := _tuned_leaves(residuals, covariance, wanted, names, needed=spec.leaves is not None)):
-        curve_of_leaves, held_out, fine_df = fit_leaves(coarse, residuals, fine.kernel, fine.ridge)
-        leaves = Leaves(terms=written(fine.kernel, names), ridge=fine.ridge)
-        held_out += rows.y - residuals.y
-        return _Fit(curve_of_leaves, Solver("leaves", False, size), max(df, fine_df), held_out, None, leaves, rank)
-    if wanted and size > _COARSE_ROWS:
-        coarse, residuals, df = on_centres(rows)
-    return _Fit(
-        coarse,
-        Solver("nystrom", False, len(coarse.expansion.centres)),
-        df,
-        rows.y - residuals.y / (1 - df / size),
-        max_rank=rank,
-    )
+    wanted, fine = spec.leaves or (Leaves() if tuned and not spec.max_rank else None), None
+    coarse, df = on_centres(rows.take(slice(_COARSE_ROWS)) if wanted else rows)
+    left = np.empty(0)
+    if wanted:
+        first = rows.take(slice(_DENSE_ROWS))
+        left = first.y - coarse.predict(first.x)
+        fine = _tuned_leaves(replace(first, y=left), covariance, wanted, names, needed=spec.leaves is not None)
+        if not fine and size > _COARSE_ROWS:
+            (coarse, df), left = on_centres(rows), left[:0]
+    if len(left) < size:
+        left = np.append(left, rows.y[len(left) :] - coarse.predict(rows.x[len(left) :]))
+    if not fine:
+        solver = Solver("nystrom", False, len(coarse.expansion.centres))
+        return _Fit(coarse, solver, df, rows.y - left / (1 - df / size), max_rank=rank)
+    curve_of_leaves, held_out, fine_df = fit_leaves(coarse, replace(rows, y=left), fine.kernel, fine.ridge)
+    leaves, solver = Leaves(terms=written(fine.kernel, names), ridge=fine.ridge), Solver("leaves", False, size)
+    return _Fit(curve_of_leaves, solver, max(df, fine_df), held_out + rows.y - left, None, leaves, rank)
 
 
 def _tuned_leaves(
@@ -171,15 +175,19 @@ def _tuned_leaves(
     prior, free = prior_of(terms, residuals, names, spec.ridge)
     if not free.any():
         return prior
-    some = residuals.take(slice(200_000))
+
+    def at(widths: Array) -> Covariance:
+        return replace(prior, kernel=replace(prior.kernel, terms=(prior.kernel.terms[0].at(widths),)))
+
     if not spec.terms:
         # Leaves resolve finer detail than the rows that the coarse kernel was tuned on could show.
-        widths = np.minimum(first.bandwidth, 10 * prior.kernel.terms[0].bandwidth) / 3
-        prior = replace(prior, kernel=replace(prior.kernel, terms=(prior.kernel.terms[0].at(widths),)))
-    members = leaves_of(some, prior.kernel, overlap=0.0)[1]
-    blocks = [
-        some.take(members[at]) for at in np.linspace(0, len(members) - 1, min(_TUNING_LEAVES, len(members))).astype(int)
-    ]
+        prior = at(np.minimum(first.bandwidth, 10 * prior.kernel.terms[0].bandwidth) / 3)
+    members = leaves_of(residuals, prior.kernel, overlap=0.0)[1]
+    chosen = np.linspace(0, len(members) - 1, min(_TUNING_LEAVES, len(members))).astype(int)
+    blocks, own = [residuals.take(members[leaf]) for leaf in chosen], prior.kernel.terms[0]
+    if not spec.terms:  # A kernel far wider than a leaf is a random walk there, and would never return to the curve.
+        radius = np.median([np.linalg.norm(own.embedding(block.x[:, columns]).std(axis=0)) for block in blocks])
+        prior = at(own.bandwidth * np.clip(radius / _LEAF_RADIUS, 1e-6, 1) ** 2)
     tuned = maximise(blocks, prior, free)
     return tuned.covariance if needed or tuned.gain > _WORTH_LEAVES else None
 

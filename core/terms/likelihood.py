@@ -119,6 +119,7 @@ def maximise(blocks: list[Rows], prior: Covariance, free: Mask, start: Array | N
                 max(damping / 3, 0.02),
                 _LONGEST_STEP,
             )
+            shrinking = sums.fits[free] / sums.squares
             gradient, explained = ((sums.traces - sums.fits / variance) / 2)[free] + pull, deviance
             information = (sums.information - np.outer(sums.fits, sums.fits) / sums.squares)[np.ix_(free, free)]
             hessian = information / (2 * variance) + stiffness
@@ -135,7 +136,7 @@ def maximise(blocks: list[Rows], prior: Covariance, free: Mask, start: Array | N
     return Tuned(
         prior.at(logs if improved else best),
         float(df),
-        scale * unit**2,
+        scale * unit**2 * float(np.exp(-shrinking @ move * improved)),  # The last step is taken untried.
         float(noise_alone - explained) / count,
         lowest,
         sums.residuals,

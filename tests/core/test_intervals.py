@@ -24,6 +24,12 @@ def test_tuned_intervals_cover_about_as_often_as_they_say(estimator):
     assert 0.92 <= prediction <= 0.985
 
 
+@pytest.mark.parametrize("estimator", [None, *ESTIMATORS.values()], ids=["default", *ESTIMATORS])
+@pytest.mark.parametrize("name", ["line", "few rows"])
+def test_the_hardest_simulations_are_covered_each_on_its_own(estimator, name):
+    assert coverage(name, estimator, runs=24)[0] >= 0.915
+
+
 @each_kind
 def test_intervals_nest_and_widen_with_the_noise(estimator):
     model, x = fit(fan(), FitSpec(target="y", estimator=estimator)).model, {"x": [0.3, 0.5, 0.9]}
