@@ -11,7 +11,19 @@ from importlib import import_module
 from benchmarks.harness import Result, Service
 from tests.service.running import Server
 
-GROUPS = ["smoothers", "ridge", "targets", "scale", "estimators", "coverage", "files", "serving", "cluster", "sweep"]
+GROUPS = [
+    "default",
+    "smoothers",
+    "ridge",
+    "targets",
+    "scale",
+    "estimators",
+    "coverage",
+    "files",
+    "serving",
+    "cluster",
+    "sweep",
+]
 
 
 def main(requests):

@@ -1,4 +1,4 @@
-"""The comparison of kinds, Matérn and logistic, each beside its peer."""
+"""The default on complete tables, Matérn and logistic, each beside its peer."""
 
 import numpy as np
 from scipy.special import expit
@@ -23,8 +23,6 @@ def no_estimator(service):
     work = f"No estimator, {len(real_tables.REGRESSION)} real tables split twice, geometric mean"
     answer = f"test RMSE {errors - 1:+.1%} from each split's best of three peers"
     yield Result(work, "scikit-learn's two Gaussian processes", seconds, peer_seconds, 5, answer, errors <= 1)
-    seconds, result = timed(service.fit(columns(*shapes.sample("normal", 1_000, 12)[:2])))
-    yield Result("No estimator, 1,000 x 12", "", seconds, answer=f"kept `{result['estimator']['kernel']}`")
 
 
 def _compared(service, name, seed):
