@@ -16,6 +16,7 @@ from matplotlib.axis import Axis
 from matplotlib.cm import ScalarMappable
 from matplotlib.figure import Figure
 from matplotlib.font_manager import fontManager
+from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
 from kernelwright.core.arrays import Array
@@ -25,8 +26,11 @@ from kernelwright.service.plots.options import Format
 
 INK, MUTED, FAINT = "#1f2933", "#66727f", "#e8ebef"
 TRAINING, TEST = "#7b8794", "#e07b00"
-CURVES = ("#1560bd", "#c2255c", "#0f8a5f", "#7a4fc9", "#8a6d00", "#0b8ea3", "#1f2933")
-DASHES = ("-", "--", "-.", ":", "--", "-.", ":")
+CURVES = (
+    *("#1560bd", "#c2255c", "#0f8a5f", "#7a4fc9", "#8a6d00", "#0b8ea3"),
+    *("#1f2933", "#d9480f", "#5c940d", "#d05ce3", "#7c4a2d", "#5b9bf0"),
+)
+DASHES = ("-", "--", "-.", ":") * 3
 """So that curves differ by more than colour."""
 BAND: dict[str, Any] = {"color": CURVES[0], "alpha": 0.17, "linewidth": 0}
 KINDS = {
@@ -122,13 +126,18 @@ def affordable(models: Sequence[Model], wanted: int, least: int, times: int = 1)
     return max(min(least, wanted), int(wanted * _PREDICTION_SECONDS / max(seconds, _PREDICTION_SECONDS)))
 
 
-def panels(count: int, title: str, notes: Sequence[str], legend_rows: int = 1) -> tuple[Figure, list[Axes]]:
-    """A titled figure. Its margins are set in inches, since a layout engine would double the time to draw it."""
+def panels(
+    count: int, title: str, notes: Sequence[str], legend_rows: int = 1, below: float = 0, beside: float = 0
+) -> tuple[Figure, list[Axes]]:
+    """A titled figure. Its margins are set in inches, since a layout engine would double the time to draw it.
+
+    `below` each panel and `beside` the first are further inches for labels.
+    """
     columns = 2 if count == 4 else min(count, 3)
     rows = math.ceil(count / columns)
     width, panel_height = (8.0, 3.7) if count == 1 else (10.0, 3.1 if rows == 1 else 2.2)
-    lines = [line for note in notes for line in textwrap.wrap(note, int(14 * width), max_lines=2, placeholder=" …")]
-    top, bottom, gap = 0.62 + 0.19 * len(lines), 0.68 + 0.22 * legend_rows, 0.7
+    lines = [line for note in notes for line in textwrap.wrap(note, int(13.5 * width), max_lines=3, placeholder=" …")]
+    top, bottom, gap = 0.62 + 0.19 * len(lines), 0.68 + 0.22 * legend_rows + below, 0.7 + below
     height = top + bottom + rows * panel_height + (rows - 1) * gap
     canvas = Figure(figsize=(width, height))
     canvas.text(0.2 / width, 1 - 0.16 / height, written(title, 80), size=12.5, weight="bold", va="top")
@@ -136,7 +145,7 @@ def panels(count: int, title: str, notes: Sequence[str], legend_rows: int = 1) -
     grid = canvas.add_gridspec(
         rows,
         columns,
-        left=0.85 / width,
+        left=(0.85 + beside) / width,
         right=1 - 0.3 / width,
         top=1 - top / height,
         bottom=bottom / height,
@@ -173,22 +182,26 @@ def legend(canvas: Figure, columns: int = 5) -> None:
     entries = {
         label: handle for axes in canvas.axes for handle, label in zip(*axes.get_legend_handles_labels(), strict=True)
     }
+    entries = dict(sorted(entries.items(), key=lambda entry: not isinstance(entry[1], Line2D)))
     canvas.legend(entries.values(), entries, loc="lower center", ncols=columns, handlelength=2.4, columnspacing=1.6)
 
 
-def points(axes: Axes, x: Array, y: Array, test: bool, label: str | None = None) -> None:
-    """Smaller and fainter as they grow many, and then one image rather than thousands of shapes."""
-    crowding = np.clip(math.log10(max(len(x), 1) / 100) / 1.3, 0, 1)
+def points(
+    axes: Axes, x: Array, y: Array, test: bool, label: str | None = None, colour: str | None = None, among: int = 0
+) -> None:
+    """Smaller and fainter as they, or those they are `among`, grow many; then one image rather than many shapes."""
+    count = max(len(x), among, 1)
+    crowding = np.clip(math.log10(count / 100) / 1.3, 0, 1)
     axes.plot(
         x,
         y,
         "^" if test else "o",
-        color=TEST if test else TRAINING,
+        color=colour or (TEST if test else TRAINING),
         markersize=4.5 - 1.8 * crowding,
         markeredgewidth=0,
-        alpha=0.7 - 0.3 * crowding,
+        alpha=(0.7 - 0.3 * crowding) * (0.65 if colour else 1),
         label=label or ("Test rows" if test else "Training rows"),
-        rasterized=len(x) * len(axes.figure.axes) > 3000,
+        rasterized=count * len(axes.figure.axes) > 3000,
         zorder=1.5,
     )
 

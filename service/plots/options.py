@@ -7,13 +7,21 @@ from pydantic import BaseModel, ConfigDict, Field
 Format = Literal["svg", "png"]
 MAX_PANELS = 9
 MAX_COMPARED = 5
+MAX_CURVES = 12
 
 
 class FitOptions(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     feature: list[str] = Field(
-        default=[], max_length=MAX_PANELS, description=f"A feature to give a panel; by default all, up to {MAX_PANELS}."
+        default=[],
+        max_length=MAX_PANELS,
+        description=f"A feature to give a panel; by default the {MAX_PANELS} that matter most.",
+    )
+    by: str | None = Field(
+        default=None,
+        description=f"A category of up to {MAX_CURVES} labels, each to get its own curve. By default the most "
+        "important one; empty for a single curve.",
     )
     surface: list[str] = Field(
         default=[], max_length=2, description="Given twice, the pair of features to draw the fit over as a surface."

@@ -2,21 +2,19 @@
 
 import math
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
-from matplotlib.axis import Axis, XAxis
-from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 
 from kernelwright.core.arrays import Array
 from kernelwright.core.data.features import Feature
 from kernelwright.core.errors import unknown_name
-from kernelwright.core.model import Model, Sample
+from kernelwright.core.model import Model, Prediction, Sample
+from kernelwright.core.spec import Interval
 from kernelwright.core.transforms import LastOutput
-from kernelwright.service.plots.canvas import written
+from kernelwright.service.plots.canvas import affordable, written
 
-_MOST_LEVELS = 8
-"""Past this many, only some of a category's labels are written."""
+_RANKING_ROWS = 200
+"""Enough to order features whose effects differ by a tenth."""
 _GOLDEN = 0.618034
 """Its multiples fill the unit interval evenly."""
 
@@ -48,29 +46,17 @@ def span_of(feature: Feature, count: int) -> Array:
     return np.linspace(feature.low - margin, feature.high + margin, count)
 
 
-def label_axis(axis: Axis, feature: Feature, room: int) -> None:
-    """`room` is about how many letters fit along the axis."""
-    axis.set_label_text(written(feature.name, room))
-    if feature.type == "date":  # Matplotlib's dates are days since 1970 too.
-        locator = AutoDateLocator(minticks=2 if room < 60 else 4, maxticks=room // 7)  # type: ignore[no-untyped-call]
-        axis.set_major_locator(locator)
-        axis.set_major_formatter(ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
-    elif feature.levels:
-        codes = range(0, len(feature.levels), math.ceil(len(feature.levels) / min(_MOST_LEVELS, room // 9)))
-        # Along the axis, where the margin has no room for them across it.
-        turned: dict[str, Any] = {} if isinstance(axis, XAxis) else {"rotation": 90, "va": "center"}
-        axis.set_ticks(codes, [written(feature.levels[code], room // len(codes) - 1) for code in codes], **turned)
-
-
 def target_label(model: Model, room: int) -> str:
-    name, classes = model.target.name, model.target.classes
+    name, classes, exposure = model.target.name, model.target.classes, model.encoder.exposure
+    name += f" per {exposure.name}" if exposure else ""
     return f"P({written(name, room - 15)} = {written(classes[-1], 12)})" if classes else written(name, room)
 
 
-def drawn(model: Model) -> Model:
-    """Of three or more classes, pictures show the last against the rest."""
+def drawn(model: Model, most_classes: int = 2) -> Model:
+    """Pictures show the first of several targets, and of too many classes the last against the rest."""
+    model = replace(model, others=None) if model.others else model
     classes = model.target.classes
-    if not classes or len(classes) == 2:
+    if not classes or len(classes) <= most_classes:
         return model
     training, testing = (
         each and replace(each, y=1.0 * (each.y == len(classes) - 1)) for each in (model.training, model.testing)
@@ -98,6 +84,46 @@ def scattered(values: Array, feature: Feature) -> Array:
     return np.where(values < 0, np.nan, values + 0.44 * (np.arange(len(values)) * _GOLDEN % 1 - 0.5))
 
 
-def held_note(model: Model, shown: int) -> list[str]:
-    hold = "The other features are held at their medians, or their commonest labels."
-    return [hold] if len(model.features) > shown else []
+def answers(model: Model, x: Array, interval: Interval | None = None) -> Prediction:
+    """In the units of the model's sample: with an exposure, rates."""
+    answer, names = model.predict_matrix(x, interval), [feature.name for feature in model.features]
+    if not model.encoder.exposure or model.encoder.exposure.name not in names:
+        return answer
+    exposures = x[:, names.index(model.encoder.exposure.name)]
+    exposures = np.where(exposures > 0, exposures, np.nan)
+    lower, upper = (None if each is None else each / exposures for each in (answer.lower, answer.upper))
+    return replace(answer, predictions=answer.predictions / exposures, lower=lower, upper=upper)
+
+
+def by_importance(model: Model) -> list[int]:
+    """The features, by how far predictions move when each is shuffled among the rows. A group comes last."""
+    count = len(model.features)
+    if count == 1:
+        return [0]
+    order = np.random.default_rng(0).permutation(len(model.training.y))
+    rows = model.training.x[order[: affordable([model], _RANKING_ROWS, 20, count)]]
+    x = np.tile(rows, (count + 1, 1, 1))
+    for position in range(count):
+        x[position, :, position] = np.roll(rows[:, position], 1)
+    found = answers(model, x.reshape(-1, count))
+    outputs = [*found.probabilities.values()] if found.probabilities else [found.predictions]
+    predicted = np.reshape(outputs, (len(outputs), count + 1, -1))
+    moves = np.square(np.nan_to_num(predicted[:, :-1] - predicted[:, -1:])).sum(axis=(0, 2))
+    return sorted(range(count), key=lambda position: (position == model.group, -moves[position]))
+
+
+def held_note(model: Model, held: list[int]) -> list[str]:
+    row = typical_row(model)
+    values = [f"{written(model.features[at].name, 24)} = {_value(model.features[at], row[at])}" for at in held]
+    return [f"Held at the median or the commonest label: {', '.join(values)}."] if held else []
+
+
+def _value(feature: Feature, value: float) -> str:
+    if feature.levels:
+        return written(feature.levels[int(value)], 24)
+    if feature.type == "date":
+        unit = "D" if feature.high - feature.low > 7 else "m"
+        return str(np.datetime64(round(value * 86_400), "s").astype(f"datetime64[{unit}]")).replace("T", " ")
+    # Three digits of the range, so that a year or a latitude keeps what tells it from the others.
+    extra = math.log10(max(abs(value) / (feature.high - feature.low or abs(value) or 1), 1))
+    return f"{value:.0f}" if 1000 <= abs(value) < 1e6 and extra < 3 else f"{value:.{3 + math.ceil(extra)}g}"

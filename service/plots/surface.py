@@ -7,12 +7,16 @@ import numpy as np
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
+from scipy.spatial import KDTree
 
+from kernelwright.core.arrays import Array, Mask
+from kernelwright.core.data.features import Feature
 from kernelwright.core.model import Model
 from kernelwright.service.plots import canvas
 from kernelwright.service.plots.slices import (
+    answers,
+    by_importance,
     held_note,
-    label_axis,
     position_of,
     samples,
     scattered,
@@ -20,6 +24,23 @@ from kernelwright.service.plots.slices import (
     target_label,
     typical_row,
 )
+from kernelwright.service.plots.ticks import label_axis, label_inches
+
+_NEAR = 0.05
+"""As a share of the axes: a surface reaches at least this far from each row."""
+
+
+def _near_rows(rows: Array, cells: Array, features: list[Feature]) -> Mask:
+    """Whether a row is about as near to each cell as rows are to each other, or the levels of a design are."""
+    lows, ranges = np.array([[each.low, each.high - each.low or 1] for each in features]).T
+    ranges = np.where([bool(each.levels) for each in features], 1e-3, ranges)  # No label is near another.
+    rows, cells = np.unique((rows[~np.isnan(rows).any(axis=1)] - lows) / ranges, axis=0), (cells - lows) / ranges
+    if len(rows) < 2:
+        return np.ones(len(cells), dtype=np.bool_)
+    neighbours = np.asarray(KDTree(rows).query(rows, [2])[0]).clip(max=1)
+    steps = [np.median(np.diff(values)) if len(values := np.unique(column)) > 1 else 1 for column in rows.T]
+    reach = np.maximum(max(1.5 * np.quantile(neighbours, 0.95), _NEAR), np.minimum(0.75 * np.array(steps), 1))
+    return np.asarray(KDTree(rows / reach).query(cells / reach)[0] <= 1)
 
 
 def draw_surface(title: str, model: Model, names: list[str]) -> Figure:
@@ -29,10 +50,16 @@ def draw_surface(title: str, model: Model, names: list[str]) -> Figure:
     spans = [span_of(feature, count) for feature in features]
     x = np.tile(typical_row(model), (len(spans[1]), len(spans[0]), 1))
     x[..., across], x[..., up] = np.meshgrid(*spans)
-    surface = model.predict_matrix(x.reshape(-1, len(model.features))).predictions.reshape(x.shape[:2])
+    cells = x.reshape(-1, len(model.features))
+    near = _near_rows(model.training.x[:, positions], cells[:, positions], features)
+    surface = np.full(x.shape[:2], np.nan)
+    surface.flat[np.flatnonzero(near)] = answers(model, cells[near]).predictions
 
-    notes = [" · ".join(canvas.describe(model.estimator)), *held_note(model, 2)]
-    figure, (axes,) = canvas.panels(1, f"{title}: {model.target.name}", notes)
+    held = [at for at in by_importance(model) if at not in positions] if len(model.features) > 2 else []
+    notes = [" · ".join(canvas.describe(model.estimator)), *held_note(model, held)]
+    notes += [] if near.all() else ["Blank where there are no training rows."]
+    margins = label_inches(features[0], 80), label_inches(features[1])
+    figure, (axes,) = canvas.panels(1, f"{title}: {model.target.name}", notes, 1, *margins)
     low, high = np.nanquantile(np.append(surface, model.mean), [0, 1]) if not model.target.classes else (0, 1)
     low, high = np.clip([low, high], model.training.y.min(), model.training.y.max())
     flat = high - low <= 1e-9 * abs(high)

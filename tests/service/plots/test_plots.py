@@ -127,10 +127,10 @@ def test_the_cv_plot_shows_the_reports_own_errors():
     assert tuple(drawn(both, "Chosen").get_xydata()[0, ::-1]) == min(errors, key=errors.get)
 
 
-def test_of_many_features_those_that_matter_are_drawn():
+def test_of_many_features_those_that_matter_come_first():
     features = [*(f"noise {position}" for position in range(11)), "x", "z"]
     model = fit(table(), FitSpec(target="y", features=features, estimator=NadarayaWatson())).model
-    assert [axes.get_xlabel() for axes in draw_fit({"m": model}, FitOptions()).axes][7:] == ["x", "z"]
+    assert [axes.get_xlabel() for axes in draw_fit({"m": model}, FitOptions()).axes][:2] == ["x", "z"]
 
 
 def test_a_slow_band_is_drawn_only_when_asked_for(monkeypatch):
