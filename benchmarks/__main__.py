@@ -16,6 +16,7 @@ GROUPS = [
     "smoothers",
     "ridge",
     "targets",
+    "effects",
     "scale",
     "estimators",
     "coverage",

@@ -1,6 +1,7 @@
 """Kernel regression on arrays: `fit(table, spec)` gives a model, its report and its cross-validation results."""
 
 from kernelwright.core.errors import BudgetError, ConvergenceError, InputError
+from kernelwright.core.explain.averages import effects
 from kernelwright.core.fitting import Fit, fit
 from kernelwright.core.model import Model, Prediction
 from kernelwright.core.packing import pack, unpack
@@ -48,6 +49,7 @@ __all__ = [
     "Runtime",
     "SmoothingKernelGrid",
     "Term",
+    "effects",
     "fit",
     "pack",
     "unpack",

@@ -10,6 +10,7 @@ from kernelwright.core.estimator import Outcome
 from kernelwright.core.exposure import in_target_units, kept_residuals
 from kernelwright.core.model import Model, Sample
 from kernelwright.core.preparation import Prepared
+from kernelwright.core.recording import evidence, held_out_rows
 from kernelwright.core.report import CvReport, FitReport, Notice
 from kernelwright.core.runtime import serial_blas, step
 from kernelwright.core.selection.bounds import optima_at_bounds
@@ -85,6 +86,8 @@ def _finished(fitted: Fitted, test: TableLike | None, holdout: TableLike | None,
         group=task.group,
         group_residuals=checks.groups if checks else None,
         time=task.time,
+        held_out=held_out_rows(prepared, best.predictor, as_fitted.validated, row_number) if as_fitted else None,
+        evidence=evidence(prepared, as_fitted.validated if as_fitted else None),
     )
     with step(0.8, 1):
         metrics = None if test is None else model.score(test, "test")

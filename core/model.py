@@ -16,6 +16,7 @@ from kernelwright.core.errors import InputError
 from kernelwright.core.estimator import Predictor, Spreader
 from kernelwright.core.inference.band import FEWEST_RESIDUALS, Banded
 from kernelwright.core.inference.quantiles import Quantiles, Residuals
+from kernelwright.core.records import Evidence, HeldOutRows
 from kernelwright.core.report import Metrics, RowCounts, Settings
 from kernelwright.core.runtime import serial_blas
 from kernelwright.core.selection.metrics import errors_of
@@ -72,6 +73,8 @@ class Model:
     time: int | None = None
     weighs_precision: bool = True
     """Whether a band takes a row's noise to fall with its weight. Format 1's bands did not."""
+    held_out: HeldOutRows | None = None
+    evidence: Evidence | None = None
     others: tuple["Model", ...] | None = None
     """For a list of targets, the models of all but the first. They take the same encoded rows."""
 

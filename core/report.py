@@ -212,3 +212,31 @@ class FitReport:
     notices: list[Notice] = field(default_factory=list)
     targets: dict[str, "FitReport"] | None = None
     """For a list of targets, each one's. The other fields are the first's."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Effect:
+    """A number's average slope, for each unit or day; or a label's average contrast with the `reference` label."""
+
+    feature: str
+    level: str | None = None
+    reference: str | None = None
+    label: str | None = None
+    """Of three or more classes, the one whose probability changes."""
+    estimate: float | None
+    standard_error: float | None
+    """Null, with the bounds, where the rows cannot tell this feature's effect from others'."""
+    lower: float | None
+    upper: float | None
+    importance: float | None
+    """The feature's: how much the mean squared error on new rows would rise without it."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Effects:
+    """What a model learned."""
+
+    items: list[Effect]
+    rows: int
+    """The training rows that were averaged over."""
+    notices: list[Notice] | None = None

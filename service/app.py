@@ -20,7 +20,7 @@ from starlette.exceptions import HTTPException
 
 from kernelwright.core.runtime import serial_blas
 from kernelwright.service.access import Access
-from kernelwright.service.api import datasets, fits, inference, models, page, plots, predictions, probes
+from kernelwright.service.api import datasets, fits, inference, insight, models, page, plots, predictions, probes
 from kernelwright.service.api.documentation import openapi
 from kernelwright.service.api.guard import Guard
 from kernelwright.service.api.observer import Observer
@@ -115,7 +115,7 @@ def create_app(settings: Settings, epoch: c_int64 | None = None) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
         exception_handlers={HTTPException: answer_error, RequestValidationError: answer_error},
     )
-    for resource in (fits, models, predictions, plots, datasets, inference, probes, page):
+    for resource in (fits, models, insight, predictions, plots, datasets, inference, probes, page):
         strict = resource.router.prefix.startswith("/v1/")
         app.include_router(resource.router, dependencies=[Depends(refuse_unknown_query)] if strict else [])
     routes = [route for route in predictions.router.routes + inference.router.routes if isinstance(route, APIRoute)]

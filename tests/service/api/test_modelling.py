@@ -254,3 +254,47 @@ def test_wild_rows_are_numbered_as_their_table_is(client):
     result = fitted(client, None, ok(client.post("/v1/datasets", content=content), 201)["id"])
     assert result["wild_rows"] == [6, 36, 67, 97]
     assert any("6, 36, 67, 97" in notice["detail"] for notice in result["notices"])
+
+
+def test_effects(client, sent):
+    site = np.resize(["a", "b", "c"], ROWS)
+    table = {"x": X, "site": site, "y": 2 * X + (site == "c") + noise() / 5, "z": -X + noise(1) / 5}
+    fitted(client, "learned", sent(table), target=["y", "z"])
+    items = ok(client.get("/v1/models/learned/effects"))["items"]
+    assert [(item["feature"], item.get("level"), item.get("reference")) for item in items] == [
+        ("x", None, None),
+        ("site", "b", "a"),
+        ("site", "c", "a"),
+    ]
+    assert [item["estimate"] for item in items] == pytest.approx([2, 0, 1], abs=0.12)
+    assert all(item["lower"] <= item["estimate"] <= item["upper"] < item["lower"] + 0.4 for item in items)
+    assert items[0]["importance"] > 10 * items[1]["importance"]
+    narrow = ok(client.get("/v1/models/learned/effects?level=0.5"))["items"][1]
+    assert narrow["upper"] - narrow["lower"] < (items[1]["upper"] - items[1]["lower"]) / 2
+    assert ok(client.get("/v1/models/learned/effects?target=z"))["items"][0]["estimate"] == pytest.approx(-1, abs=0.1)
+    assert "nothing" in refusal(client.get("/v1/models/learned/effects?target=nothing"))
+
+
+def test_residuals(client):
+    table = {"x": X, "y": np.where(np.arange(ROWS) == 1, np.nan, TARGETS["wild"])}
+    result = fitted(client, "missed", ok(client.post("/v1/datasets", content=as_csv(table)), 201)["id"])
+    reply = ok(client.get("/v1/models/missed/residuals"))
+    assert (reply["row"], reply["target"]) == ([2, *range(4, ROWS + 2)], np.delete(table["y"], 1).tolist())
+    residuals, wild = np.array(reply["residual"]), np.isin(reply["row"], result["wild_rows"])
+    assert residuals == pytest.approx(np.subtract(reply["target"], reply["prediction"]))
+    assert (np.mean(residuals[~wild] ** 2), residuals[wild].min() > 30) == (pytest.approx(result["cv"]["mse"]), True)
+    for media_type, read in ("text/csv", pl.read_csv), ("application/vnd.apache.arrow.stream", pl.read_ipc_stream):
+        lines = read(io.BytesIO(client.get("/v1/models/missed/residuals", headers={"Accept": media_type}).content))
+        assert lines.to_dict(as_series=False) == {
+            name: reply[name] for name in ("row", "target", "prediction", "residual")
+        }
+    fitted(client, "missed", listed(table), estimator=RIDGE | {"ridge": 1})
+    assert "with `cv`" in refusal(client.get("/v1/models/missed/residuals"), 404)
+
+
+@pytest.mark.parametrize("target", ["two", "three"])
+def test_a_classifiers_residuals(client, target):
+    result = fitted(client, "sorted", listed({"x": X, "y": TARGETS[target]}))
+    reply = ok(client.get("/v1/models/sorted/residuals"))
+    assert (reply["row"], reply["target"]) == ([*range(ROWS)], TARGETS[target].tolist())
+    assert -np.log(1 - np.abs(reply["residual"])).mean() == pytest.approx(result["cv"]["log_loss"])

@@ -1,0 +1,1 @@
+"""What a model learned: average slopes and contrasts, their errors, and each feature's importance."""
