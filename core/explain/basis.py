@@ -62,7 +62,9 @@ class Basis:
 
         def own(at: int) -> Array:
             function = self._own[at]
-            return (function(end) - function(start)).mean(axis=0) if at == column else 0 * function(x[:1, at])[0]
+            if at != column:
+                return np.zeros(function(x[:1, at]).shape[1])
+            return np.asarray((function(end) - function(start)).mean(axis=0))
 
         def product(*pair: int) -> Array:
             if column not in pair:
