@@ -29,7 +29,7 @@ from kernelwright.core.transforms import Exponentiated
 
 EXACT_ROWS = 4_000
 """Past this, leaves are about as accurate as one exact fit, and several times as quick."""
-_COARSE_RANK, _COARSE_ROWS = 500, 60_000
+_COARSE_RANK, _COARSE_ROWS = 450, 50_000
 """Enough for the additive terms and the broad shape, which is all that leaves need beneath them."""
 _DENSE_ROWS = 120_000
 """The leaves' kernel is tuned among so many rows, which show as fine a detail as matters."""

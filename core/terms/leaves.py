@@ -22,7 +22,7 @@ from kernelwright.core.runtime import spread, threaded
 from kernelwright.core.stored import stored
 from kernelwright.core.terms.exact import ExactFit
 
-LEAF_ROWS = 700
+LEAF_ROWS = 500
 """The most that a leaf owns. It is fitted on as many neighbours again."""
 
 
