@@ -42,7 +42,7 @@ class LineSums(Protocol):
 
 
 def powers_of(points: Array, count: int) -> Array:
-    powers = np.empty((count, *points.shape))
+    powers = np.empty((count, *points.shape), dtype=np.result_type(points, 1.0))
     powers[0], known = 1, 1
     while known < count:
         more = min(known, count - known)

@@ -53,7 +53,7 @@ def damped(smoother: Smoother, queries: Queries) -> Array:
 def _candidates(smoother: Smoother, queries: Queries, answers: Array) -> Index:
     """No kernel passes 1, so V ≤ the heaviest point's weight / the precision, which clears most queries at no cost."""
     design = smoother.design
-    possible = ~(_ALLOWED * answers[PRECISION] >= design.pooled_weights.max()) & ~np.isnan(answers[VALUE])
+    possible = ~(_ALLOWED * answers[PRECISION] >= design.heaviest_pooled) & ~np.isnan(answers[VALUE])
     if queries.own is not None and design.labels is None and design.counts is not None:
         possible &= design.counts[queries.own] == 1  # The point's other rows will be put back, at the query itself.
     return np.flatnonzero(possible)

@@ -81,6 +81,10 @@ class Design:
         return self.w if points is None else np.bincount(points, self.w).astype(np.float64)[points]
 
     @cached_property
+    def heaviest_pooled(self) -> float:
+        return float(self.pooled_weights.max())
+
+    @cached_property
     def numeric(self) -> Index:
         return np.flatnonzero(np.array(self.rows.levels) == 0)
 

@@ -26,10 +26,11 @@ _SHORT_WINDOW, _FEW_PAIRS = 16, 10_000
 """Up to so many points in a window, or in all of them, summing directly is quicker."""
 _BATCH_POINTS, _BATCH_QUERIES = 4_096, 2_048
 """So many stay in the cache."""
-_STRETCH = 1.5
-"""In radii. Longer stretches overlap less, but their powers cancel more."""
-_GOOD_TO = 500
-"""`NormalEquations` takes a sum to be good to about so many roundings of its size."""
+_ATTEMPTS = (1.5, np.float64, 1), (0.4, np.float64, 3), (0.2, np.longdouble, 12)
+"""A stretch's length in radii, its precision, and the fewest queries that repay it. Each attempt takes the queries that
+the last left ill-conditioned: longer stretches overlap less, but their powers cancel more."""
+_GOOD_TO = 1e-13
+"""The share of its size that `NormalEquations` takes a sum to be good to."""
 
 
 @cache
@@ -51,30 +52,34 @@ def _shifts(kernel: Compact, form: str) -> Array:
     return matrix
 
 
-def _part(pairs: NDArray[np.complex128], part: int) -> Array:
+def _part(pairs: NDArray[np.complexfloating], part: int) -> Array:
     return np.asarray((pairs.imag if part % 2 else pairs.real)[part // 2])
 
 
 class _Stretches:
     """Some stretches laid end to end, each from its `low` point up to its `high` one."""
 
-    def __init__(self, smoother: Smoother, noise: Array | None, low: Index, high: Index) -> None:
+    def __init__(self, smoother: Smoother, noise: Array | None, low: Index, high: Index, centres: Array) -> None:
+        """The sums are taken in the precision of `centres`."""
         assert isinstance(smoother.kernel, Compact)
-        design, degree, sizes = smoother.design, smoother.terms.degree, high - low
+        design, degree, sizes = smoother.design, smoother.terms.degree, high - low + 1
         self._smoother, self._kernel, x = smoother, smoother.kernel, design.x[0]
-        self._centres, self._units = (x[low] + x[high - 1]) / 2, (x[high - 1] - x[low]) / 2
-        self._origins = low - (sizes.cumsum() - sizes)
-        points = np.arange(sizes.sum()) + self._origins.repeat(sizes)
-        t = (x[points] - self._centres.repeat(sizes)) / self._units.repeat(sizes)
+        self._centres, self._units = centres, np.maximum(x[high - 1] - centres, centres - x[low])
+        firsts = sizes.cumsum() - sizes  # Each has a column before its points, which takes the sums back to about 0.
+        self._origins = low - firsts
+        points = np.maximum(np.arange(sizes.sum()) + self._origins.repeat(sizes) - 1, low.repeat(sizes))
         order = self._kernel.polynomial.degree()
         self._counts = order + 2 * degree + 1, order + degree + 1, 2 * order + 2 * degree + 1
+        t = (x[points] - centres.repeat(sizes)) / self._units.repeat(sizes)
         powers = powers_of(t, self._counts[0 if noise is None else 2])
         values = [*design.values] if noise is None else [*design.values, noise, 0 * noise]
-        self._running = np.empty((len(values) // 2, len(powers), len(t) + 1), dtype=np.complex128)
+        self._running = np.empty((len(values) // 2, *powers.shape), dtype=np.result_type(t, 1j))
         """Two sums to a number: each step of a running sum waits for the last, and can as well add both."""
-        self._running[:, :, 0] = 0
         for part, each in enumerate(values):
-            np.multiply(powers, each[points], out=_part(self._running, part)[:, 1:])
+            np.multiply(powers, each[points], out=_part(self._running, part))
+        self._running[:, :, firsts] = 0
+        if len(firsts) > 1:
+            self._running[:, :, firsts[1:]] = -np.add.reduceat(self._running[:, :, : firsts[-1]], firsts[:-1], axis=2)
         np.cumsum(self._running, axis=2, out=self._running)
 
     def evaluate(self, queries: Queries, reach: Reach, stretch: Index, edges: Index) -> tuple[Array, Mask]:
@@ -92,12 +97,15 @@ class _Stretches:
         def sums(coefficients: Array, part: int) -> Array:
             moments, order = _part(sides, part)[: self._counts[part]].swapaxes(0, 1), coefficients.shape[1]
             lowest = range(moments.shape[1] - order + 1)
-            return np.array([np.einsum("siq,siq->q", coefficients, moments[:, at : at + order]) for at in lowest])
+            found = [np.einsum("siq,siq->q", coefficients, moments[:, at : at + order]) for at in lowest]
+            return np.array(found, dtype=np.float64)
 
         def size(coefficients: Array, part: int) -> Array:
-            return np.asarray(_part(running, part)[0, 2] * np.abs(coefficients).sum(axis=(0, 1)) / _GOOD_TO)
+            """Of the even moments. No higher power of t is larger than theirs."""
+            roundings = np.abs(coefficients).sum(axis=1).max(axis=0) * (np.finfo(s.dtype).eps / _GOOD_TO)
+            return np.asarray(_part(running, part)[: 2 * terms.count : 2, 2] * roundings, dtype=np.float64)
 
-        plain, at_query = weights("plain"), powers_of(s, 2 * terms.degree + 1)
+        plain, at_query = weights("plain"), powers_of(s.astype(np.float64), 2 * terms.degree + 1)
         zeroth, first = sums(plain, 0), sums(plain, 1)
         sizes = size(plain, 0) + np.abs(zeroth[::2])
         if queries.own is not None:
@@ -114,17 +122,25 @@ class _Stretches:
         elif queries.extra == "variance":
             shares, squared = solution.coefficients[1], weights("squared")
             answer[EXTRA] = variance = np.einsum("iq,ijq,jq->q", shares, sums(squared, 2)[terms.products], shares)
-            ill_conditioned |= ~((shares**2).sum(axis=0) * size(squared, 2) <= 1e7 * variance)
+            ill_conditioned |= ~((shares**2 * size(squared, 2)).sum(axis=0) <= 1e7 * variance)
         return answer, ill_conditioned
 
 
-def _by_stretches(smoother: Smoother, queries: Queries, reach: Reach, start: Index, end: Index) -> tuple[Array, Mask]:
-    """For sorted queries: the answers, and which are ill-conditioned."""
-    design, places, radii = smoother.design, queries.x[0], reach.radius * smoother.widths[0, 0]
-    steps = np.minimum(np.diff(places) / np.minimum(radii[1:], radii[:-1]) / _STRETCH, 1)
-    firsts = run_starts(np.append(0, steps.cumsum()).astype(np.intp))
+def _stretch_of(places: Array, radii: Array, length: float) -> Index:
+    """For sorted queries. A stretch is so many radii long, and shorter where the radius changes."""
+    steps = np.diff(places) / np.minimum(radii[1:], radii[:-1]) + 2 * np.abs(np.diff(np.log(radii)))
+    return np.append(0, np.minimum(steps / length, 1).cumsum()).astype(np.intp)
+
+
+def _by_stretches(
+    smoother: Smoother, queries: Queries, reach: Reach, ends: Index, labels: Index, precision: type[np.floating]
+) -> tuple[Array, Mask]:
+    """For sorted queries, with the `ends` of their windows and the `labels` of their stretches: the answers, and
+    which are ill-conditioned."""
+    design, places, (start, end), firsts = smoother.design, queries.x[0], ends, run_starts(labels)
     low, high = np.minimum.reduceat(start, firsts), np.maximum.reduceat(end, firsts)
     bounds = np.append(firsts, len(places))
+    centres = places[(firsts + bounds[1:]) // 2].astype(precision)
     stretch = np.arange(len(firsts)).repeat(np.diff(bounds))
     edges = np.array([start, design.x[0].searchsorted(places, side="right"), end])
     noise = None if queries.noise is None else design.w**2 * queries.noise
@@ -133,13 +149,14 @@ def _by_stretches(smoother: Smoother, queries: Queries, reach: Reach, start: Ind
     def work(batch: tuple[int, int]) -> None:
         first, last = batch
         with np.errstate(all="ignore"):
-            stretches = _Stretches(smoother, noise, low[first:last], high[first:last])
+            stretches = _Stretches(smoother, noise, low[first:last], high[first:last], centres[first:last])
             for run in runs(bounds[last] - bounds[first], _BATCH_QUERIES):
                 at = slice(bounds[first] + run.start, bounds[first] + run.stop)
                 found = stretches.evaluate(queries.take(at), reach.take(at), stretch[at] - first, edges[:, at])
                 answers[:, at], ill_conditioned[at] = found
 
-    threaded(work, list(pairwise([*run_starts((high - low).cumsum() // _BATCH_POINTS).tolist(), len(firsts)])))
+    batches = run_starts(((high - low).cumsum() - 1) // _BATCH_POINTS)
+    threaded(work, list(pairwise([*batches.tolist(), len(firsts)])))
     return answers, ill_conditioned
 
 
@@ -148,14 +165,20 @@ def by_span(smoother: Smoother, queries: Queries, fast: bool = True) -> Array:
     if not smoother.design.on_line or smoother.design.labels is not None:
         return among_all(smoother, queries)
     reach, start, end = line_reach(smoother, queries)
-    answers, direct = queries.blank(), end - start <= _SHORT_WINDOW
-    if not fast or (end - start).sum() <= _FEW_PAIRS or direct.all():
-        return among_runs(smoother, queries, reach, start, end)
-    long = np.flatnonzero(~direct)
-    long = long[np.argsort(queries.x[0, long], kind="stable")]
-    answers[:, long], direct[long] = _by_stretches(
-        smoother, queries.take(long), reach.take(long), start[long], end[long]
-    )
-    if len(rest := np.flatnonzero(direct)):
-        answers[:, rest] = among_runs(smoother, queries.take(rest), reach.take(rest), start[rest], end[rest])
+    answers, left = queries.blank(), np.ones(len(queries), dtype=np.bool_)
+    for length, precision, fewest in _ATTEMPTS if fast else ():
+        at = np.flatnonzero(left & (end - start > _SHORT_WINDOW))
+        if (end - start)[at].sum() <= fewest * _FEW_PAIRS:
+            break
+        at = at[np.argsort(queries.x[0, at], kind="stable")]
+        with np.errstate(all="ignore"):
+            labels = _stretch_of(queries.x[0, at], reach.radius[at] * smoother.widths[0, 0], length)
+        shared = np.bincount(labels)[labels] >= fewest
+        if len(at := at[shared]):
+            ends = np.array([start[at], end[at]])
+            answers[:, at], left[at] = _by_stretches(
+                smoother, queries.take(at), reach.take(at), ends, labels[shared], precision
+            )
+    if len(at := np.flatnonzero(left)):
+        answers[:, at] = among_runs(smoother, queries.take(at), reach.take(at), start[at], end[at])
     return answers

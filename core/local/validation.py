@@ -23,7 +23,7 @@ from kernelwright.core.selection.search import Domain, Trials
 _FEW_ROWS = 150
 """So few make one tile, in any order."""
 _WORTH_THREADS = 1e-3
-"""Shorter scores are mostly Python, which threads cannot share."""
+"""Shorter evaluations are mostly Python, which threads cannot share."""
 _LONG_SCORE = 0.12
 """Longer ones go one by one, with their rows shared out, so that progress moves and memory holds one."""
 
@@ -85,6 +85,13 @@ class Repeat:
         direct = seconds(smoother, len(queries), derivatives=gradient)
         return min(self._split_seconds(smoothing), direct)
 
+    def _splits(self, smoothing: Smoothing, gradient: bool) -> bool:
+        return len(self._folds) > 0 and self._split_seconds(smoothing) <= self.seconds(smoothing, gradient)
+
+    def calls(self, smoothing: Smoothing) -> int:
+        """How many evaluations its answers take."""
+        return len(self._folds) if self._splits(smoothing, False) else 1
+
     def _by_split(self, smoothing: Smoothing, method: Method) -> Array:
         labels, answers = self.design.labels, self._queries.blank()
         assert labels is not None
@@ -97,7 +104,7 @@ class Repeat:
     def answers(self, smoothing: Smoothing, gradient: bool, method: Method = evaluate) -> Array:
         """A column for each held-out row."""
         design, smoother = self.design, Smoother(self.design, smoothing)
-        if len(self._folds) and self._split_seconds(smoothing) <= self.seconds(smoothing, gradient):
+        if self._splits(smoothing, gradient):
             answers = self._by_split(smoothing, method)
         else:
             answers = method(smoother, replace(self._queries, extra="gradient") if gradient else self._queries)
@@ -175,7 +182,8 @@ class Validator:
     def score_all(self, smoothings: list[Smoothing]) -> list[Candidates]:
         total = sum(map(self.seconds, smoothings)) if len(smoothings) >= 4 else 0.0
         longest = np.inf if current().cluster and self.design.on_line else _LONG_SCORE
-        if _WORTH_THREADS * len(smoothings) < total < longest * len(smoothings):
+        calls = len(smoothings) * (self.repeats[0].calls(smoothings[0]) if total else 1)
+        if _WORTH_THREADS * calls < total < longest * len(smoothings):
             return spread(type(self).score, self, smoothings, total * max(self.passes / len(smoothings), 1))
         return [*map(self.score, smoothings)]
 

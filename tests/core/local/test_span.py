@@ -72,9 +72,9 @@ def test_values_and_variances_equal_the_formula(shape, features, categories, ker
 
 
 @pytest.mark.parametrize("shape", SHAPES)
-@pytest.mark.parametrize("span", [0.002, 0.3])
+@pytest.mark.parametrize("span", [0.005, 0.3, 0.5])
 def test_running_sums_equal_each_window_on_a_long_line(shape, span):
-    smoother = smoother_of(table(shape, 30_000, 1), "tricube", 2, span)
+    smoother = smoother_of(table(shape, 8_000, 1), "tricube", 2, span)
     queries = Queries(smoother.design.x, np.arange(len(smoother.design)))
     some = slice(None, None, len(queries) // 150 + 1)
     expected = by_reference(smoother, queries.take(some))[VALUE]
