@@ -8,6 +8,7 @@ import numpy as np
 from kernelwright.core.arrays import Array, Index
 from kernelwright.core.cost import eigh_cost, largest
 from kernelwright.core.data.rows import Rows
+from kernelwright.core.errors import InputError
 from kernelwright.core.estimator import Outcome, Task
 from kernelwright.core.families import Gaussian
 from kernelwright.core.kernels import Kernel
@@ -198,8 +199,10 @@ def _solutions(each: list[Rows], solver: LeastSquares, kernel: Kernel, chosen: l
     rows, ridges, intercept = each[0], np.array([own.ridge for own in chosen]), solver.spec.intercept
     size, points = len(rows), kernel.points(rows.x)
     with np.errstate(over="ignore"):
-        determined = ridges.min() > DETERMINED * (rows.w @ kernel.diagonal(points))
-    if determined and len(each) > 1:
+        trace = float(rows.w @ kernel.diagonal(points))
+    if np.isnan(trace):
+        raise InputError(f"The {kernel.name} kernel overflows on these rows: use a larger bandwidth or a lower degree.")
+    if ridges.min() > DETERMINED * trace and len(each) > 1:
         most = largest(lambda rank: (planner.factor_cost(kernel, size, rank) + eigh_cost(rank)).affordable, size // 3)
         if (factor := pivoted_cholesky(kernel, points, ROUNDING, max(most, 1))).complete:
             return low_rank_solutions(each, kernel, factor, ridges, intercept)

@@ -144,3 +144,10 @@ def test_what_is_no_list_of_targets_is_refused(fields, message):
     columns = table() | {"site": ["a", "b"] * 60, "empty": np.full(120, np.nan)}
     with pytest.raises(InputError, match=message):
         fit(columns, FitSpec(**fields))
+
+
+@pytest.mark.parametrize("ridge", [1, RIDGES])
+def test_a_kernel_that_overflows_is_refused(ridge):
+    estimator = KernelRidge(kernel="polynomial", degree=10, bandwidth=1e-40, ridge=ridge)
+    with pytest.raises(InputError, match="overflows"):
+        fit(table(), FitSpec(target=NAMES, estimator=estimator))
