@@ -14,6 +14,7 @@ from dataclasses import replace
 import numpy as np
 
 from kernelwright.core.arrays import Array, Index
+from kernelwright.core.local.design import Design
 from kernelwright.core.local.methods import by_reference, evaluate
 from kernelwright.core.local.smoother import EXTRA, PRECISION, VALUE, Queries, Smoother
 
@@ -50,10 +51,14 @@ def damped(smoother: Smoother, queries: Queries) -> Array:
     return answers
 
 
-def _candidates(smoother: Smoother, queries: Queries, answers: Array) -> Index:
+def undamped_precision(design: Design) -> float:
     """No kernel passes 1, so V ≤ the heaviest point's weight / the precision, which clears most queries at no cost."""
+    return design.heaviest_pooled / _ALLOWED
+
+
+def _candidates(smoother: Smoother, queries: Queries, answers: Array) -> Index:
     design = smoother.design
-    possible = ~(_ALLOWED * answers[PRECISION] >= design.heaviest_pooled) & ~np.isnan(answers[VALUE])
+    possible = ~(answers[PRECISION] >= undamped_precision(design)) & ~np.isnan(answers[VALUE])
     if queries.own is not None and design.labels is None and design.counts is not None:
         possible &= design.counts[queries.own] == 1  # The point's other rows will be put back, at the query itself.
     return np.flatnonzero(possible)

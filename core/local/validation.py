@@ -157,9 +157,11 @@ class Validator:
         rows, tally, count = self.folds.rows, Tally(self.folds, 1), len(self.repeats)
         held = slice(None) if len(self.held) == len(rows) else self.held
         w, slope, effective_df = rows.w[held], np.zeros(rows.x.shape[1]), None
+        least = np.inf
         for position, repeat in enumerate(self.repeats):
             checkpoint()
             answers = repeat.answers(smoothing, gradient)
+            least = min(least, float(np.nan_to_num(answers[PRECISION].min())))
             predicted = np.add(answers[VALUE], repeat.design.offset, out=answers[VALUE])
             tally.add(held, predicted[:, None], position)
             if gradient:
@@ -169,7 +171,7 @@ class Validator:
             if self.folds.single:
                 effective_df = float(np.mean(w / (w + np.fmax(answers[PRECISION], 0)))) * len(rows)
         scored = tally.candidates([smoothing.settings])
-        return replace(scored, effective_df=effective_df, gradient=slope if gradient else None)
+        return replace(scored, effective_df=effective_df, gradient=slope if gradient else None, least_precision=least)
 
     def damped(self, smoothing: Smoothing, held_out: Array) -> Array:
         """A smoothing's held-out predictions, as its damped fit makes them."""

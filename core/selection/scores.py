@@ -36,6 +36,8 @@ class Candidates:
     """The best one's, where scoring it gave that too."""
     gradient: Array | None = None
     """Of the best one's error, by log bandwidth, where that was asked for."""
+    least_precision: float = 0.0
+    """Of the best one's held-out predictions, where a local fit made them."""
 
     @property
     def best(self) -> int:

@@ -22,6 +22,10 @@ def _binned(fitted: Array, observed: Array) -> tuple[Array, Array]:
 
 def _held_out(model: Model) -> tuple[Array, Array] | None:
     """Predictions and targets. Counts are kept as totals with Pearson's residuals, and are not drawn so."""
+    if len(model.target.classes or ()) == 2 and model.held_out:
+        known = np.flatnonzero(~np.isnan(model.held_out.predicted))
+        kept = known[sample(len(known), PICTURED_ROWS)]
+        return (model.held_out.predicted[kept], model.held_out.y[kept]) if len(kept) else None
     if model.residuals is None or model.encoder.counts or not len(model.residuals.values):
         return None
     kept = sample(len(model.residuals.values), PICTURED_ROWS)
@@ -34,8 +38,7 @@ def _fitted(model: Model, rows: Sample) -> tuple[Array, Array]:
 
 
 def draw_residuals(title: str, model: Model) -> Figure:
-    model = slices.drawn(model)
-    held_out = _held_out(model)
+    held_out, model = _held_out(model), slices.drawn(model)
     pairs = [held_out or _fitted(model, model.training), *([_fitted(model, model.testing)] if model.testing else [])]
     drawn = [(fitted[np.isfinite(fitted)], observed[np.isfinite(fitted)]) for fitted, observed in pairs]
 

@@ -11,7 +11,7 @@ from kernelwright.core.fitting import fit
 from kernelwright.core.local.smoother import Smoothing
 from kernelwright.core.local.validation import Validator, arranged
 from kernelwright.core.packing import pack, unpack
-from kernelwright.core.spec import FitSpec, Interval, LocalPolynomial
+from kernelwright.core.spec import FitSpec, Grid, Interval, LocalPolynomial
 from tests.core.local import oracle
 from tests.core.local.tables import curve_of, fitted, sent_back, table
 from tests.core.local.test_validation import SCHEMES, folds_of
@@ -121,3 +121,13 @@ def test_a_line_that_all_rows_share_carries_on_and_never_turns_back():
     curve = replace(curve_of(rows, "gaussian", 1, 40.0), damped=True)
     assert curve.predict(np.array([[12.0]]))[0] == pytest.approx(12, abs=0.5)
     assert curve.predict(np.linspace(30, 100, 20)[:, None]).min() > 20
+
+
+def test_the_held_out_errors_are_those_of_the_damped_fit():
+    rows = table("even", 100, 1)
+    rows.x[0] = 7
+    result = fitted(rows, 2, bandwidth=Grid([0.6, 0.61]))
+    bandwidth = result.report.estimator.bandwidth[0]
+    refits = [formula(rows.take(np.arange(100) != row), rows.x[[row]], 2, bandwidth)[0][0] for row in range(100)]
+    np.testing.assert_allclose(np.sort(result.model.residuals.predicted), np.sort(refits), atol=1e-6)
+    assert result.report.held_out.rows.mse < result.report.cv.mse

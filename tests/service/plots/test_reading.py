@@ -104,3 +104,10 @@ def test_default_models_with_gaps_and_dates_are_drawn(settings):
     for draw in lambda: picture(model), lambda: picture(model, surface=["z", "sold"]):
         assert "day = 202" in render(draw, "svg").decode()
     assert "Perfect fit" in render(lambda: draw_residuals("m", model), "svg").decode()
+
+
+def test_a_classifiers_calibration_is_held_out():
+    result = fit(DATA, FitSpec(target="sold", features=["x", "z"]))
+    predicted, observed = drawn(draw_residuals("m", result.model).axes[1], "Held-out rows").get_data()
+    assert np.mean((predicted > 0.5) == observed) == pytest.approx(result.report.cv.accuracy)
+    assert -np.mean(np.log(np.where(observed, predicted, 1 - predicted))) == pytest.approx(result.report.cv.log_loss)
