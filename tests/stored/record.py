@@ -15,6 +15,7 @@ from tests.service.api.helpers import ok
 from tests.service.running import Server
 
 QUERIES = {"x": [0.2, 0.7, 3], "day": ["2025-02-01", "2025-03-15", "2025-01-20"], "site": ["north", "south", "east"]}
+MORE = {"gappy": [1, None, 2], "hours": [1, 2, 3]}
 FITS = {
     "smoother": {"estimator": {"kind": "nadaraya_watson"}, "features": ["x"]},
     "window": {"estimator": {"kind": "nadaraya_watson", "kernel": "epanechnikov", "bandwidth": [0.4, 40, 1]}},
@@ -24,6 +25,13 @@ FITS = {
     "nystrom": {"estimator": {"kind": "kernel_ridge", "kernel": "matern32", "bandwidth": 1, "ridge": 1, "max_rank": 9}},
     "descent": {"estimator": {"kind": "kernel_ridge", "bandwidth": 1, "ridge": 0.1, "descent": {"steps": 9}}},
     "logistic": {"estimator": {"kind": "kernel_logistic", "bandwidth": [0.5, 60, 2]}, "target": "high"},
+    "default": {},
+    "subjects": {"features": ["x", "gappy"], "group": "site"},
+    "leaves": {"estimator": {"kind": "kernel_ridge", "terms": [{"kernel": "matern32"}], "max_rank": 5, "leaves": {}}},
+    "span": {"estimator": {"kind": "local_polynomial", "span": 0.5}, "features": ["x"]},
+    "counts": {"target": "w", "family": "poisson", "exposure": "hours"},
+    "classes": {"target": "w", "categories": ["w"]},
+    "targets": {"target": ["y", "w"], "estimator": {"kind": "kernel_ridge"}},
 }
 
 
@@ -36,6 +44,8 @@ def table(size=40):
         "day": (np.datetime64("2025-01-01") + day).astype(str).tolist(),
         "site": np.array(["north", "south"])[site].tolist(),
         "w": (1 + day % 3).tolist(),
+        "gappy": [None if each % 4 == 0 else each % 5 for each in day.tolist()],
+        "hours": (1 + x).tolist(),
         "y": y.tolist(),
         "high": np.where(y > 0.8, "yes", "no").tolist(),
     }
@@ -48,8 +58,8 @@ def stock(client):
     for name, fields in [*FITS.items(), ("ridge", FITS["nystrom"])]:
         body = {"model": name, "data": dataset, "test": dataset, "target": "y", "features": list(QUERIES)} | fields
         result = ok(client.post("/v1/fits", json=body), 201)["result"]
-        model, asks = f"/v1/models/{name}@{result['version']}", {} if name == "logistic" else {"interval": {}}
-        requests += [(model, None), (f"{model}/predict", {"data": QUERIES, "slopes": True} | asks)]
+        model = f"/v1/models/{name}@{result['version']}"
+        requests += [(model, None), (f"{model}/predict", {"data": QUERIES | MORE, "slopes": True, "interval": {}})]
         requests += [(f"{model}/cv", None)] if result.get("cv") else []
     ok(client.put("/v1/models/ridge/aliases/production", json={"version": 1}))
     return requests
