@@ -86,6 +86,8 @@ def _terms(task: Task, kernel: TermKernel) -> list[Term]:
         terms.append(replace(clock, kernel="matern12", bandwidth=2 * span / steps))
     for period in periods(task.rows, task.time, task.dated):
         terms += [replace(clock, kernel="periodic", period=period), replace(clock, kernel="seasonal", period=period)]
+        if labels := [name for name, count in levels.items() if count]:  # Each may have a season of its own.
+            terms.append(Term(kernel="periodic", features=[task.features[task.time], *labels], period=period))
     return terms
 
 

@@ -52,8 +52,12 @@ def listed(names: Iterable[str], most: int = 12) -> str:
     return ", ".join(shown[:most] + ["..."] * (len(shown) > most))
 
 
+def suggestion(name: str, known: Iterable[str]) -> str:
+    close = get_close_matches(name[:100], [candidate[:100] for candidate in known], n=1)
+    return f" Did you mean {quoted(close[0])}?" if close else ""
+
+
 def unknown_name(what: str, name: str, known: Iterable[str]) -> InputError:
     names = list(known)
-    close = get_close_matches(name[:100], [candidate[:100] for candidate in names], n=1)
-    hint = f" Did you mean {quoted(close[0])}?" if close else ""
-    return InputError(f"{what} {quoted(name)} is not among {listed(names) or 'any: there are none'}.{hint}")
+    among = listed(names) or "any: there are none"
+    return InputError(f"{what} {quoted(name)} is not among {among}.{suggestion(name, names)}")

@@ -23,6 +23,9 @@ from kernelwright.core.selection.metrics import errors_of
 from kernelwright.core.spec import SMALLEST, Interval, check_quantiles
 from kernelwright.core.stored import stored
 
+_HIGH_LEVERAGE = 0.52
+"""Just above that of a mean of two rows."""
+
 
 @stored("sample")
 @dataclass(frozen=True)
@@ -245,7 +248,9 @@ class Model:
             ends += list(
                 family.mean(centre + np.array([[1.0], [-1.0]]) * stdtrit(dfs, tail)[positions] * np.sqrt(error))
             )
-        bounds = np.array(ends).clip(*self.support)
+        # A named model may itself leave the range that the target was seen in.
+        inside = (self.support[0] <= predicted) & (predicted <= self.support[1])
+        bounds = np.where(inside, np.clip(ends, *self.support), ends)
         if interval:
             bounds[-2:] = np.minimum(bounds[-2], predicted), np.maximum(bounds[-1], predicted)
         return bounds if exposures is None else bounds * exposures
@@ -279,7 +284,7 @@ class Model:
         if len(residuals.values) < FEWEST_RESIDUALS:
             return None
         distribution, some = (
-            Quantiles(residuals, self.encoder.levels),
+            Quantiles(self._at_fitted(residuals), self.encoder.levels),
             slice(None, None, len(residuals.values) // 100 + 1),
         )
         if self.residuals is None:
@@ -292,7 +297,20 @@ class Model:
     @cached_property
     def _group_distribution(self) -> Quantiles:
         assert self.group_residuals is not None
-        return Quantiles(self.group_residuals, self.encoder.levels)
+        x = self.group_residuals.x.copy()
+        x[:, self.group] = UNSEEN
+        return Quantiles(self._at_fitted(replace(self.group_residuals, x=x)), self.encoder.levels)
+
+    def _at_fitted(self, residuals: Residuals) -> Residuals:
+        """Among like rows a held-out prediction falls as the row's own target rises, and so gives its residual away.
+
+        The fitted value does not, unless the fit nearly passes through the rows.
+        """
+        if self.encoder.counts:
+            return residuals
+        fitted = np.nan_to_num(self.predictor.predict(residuals.x), nan=self.mean)
+        leverage = np.abs(fitted - residuals.predicted).sum() / (np.abs(residuals.values).sum() or 1)
+        return replace(residuals, predicted=fitted) if leverage < _HIGH_LEVERAGE else residuals
 
     def _training_residuals(self) -> Residuals:
         """Scaled up for their leverages, where the predictor knows them."""

@@ -21,6 +21,7 @@ from kernelwright.core.selection.folds import Folds
 from kernelwright.core.selection.grids import bandwidths, candidate_count, needs_choosing
 from kernelwright.core.selection.schemes import default_folds, make_folds, requested_scheme
 from kernelwright.core.spec import (
+    Average,
     CrossValidation,
     FitSpec,
     KernelRidge,
@@ -64,7 +65,7 @@ def prepare(
             )
         _check_kernel_settings(member)
     training = read_training(data, spec)
-    automatic = spec.estimator is None or (scheme is None and all(member.finds_structure for member in spec.members))
+    automatic = _is_default(spec) or (scheme is None and all(member.finds_structure for member in spec.members))
     if finds_roles and automatic:
         spec, training = _with_found_roles(data, spec, training)
     if test is not None:
@@ -79,12 +80,17 @@ def prepare(
 def _with_found_roles(data: TableLike, spec: FitSpec, training: Training) -> tuple[FitSpec, Training]:
     features = training.encoder.features
     group, time = found_roles(training.rows, features, _position(training, spec.group))
-    if spec.time is None and time is not None and (spec.estimator is None or features[time].type == "date"):
-        spec = replace(spec, time=features[time].name)
-    if spec.group is None and group is not None and features[group].name != spec.time:
+    if spec.group is None and group is not None and group != _position(training, spec.time):
         spec = replace(spec, group=features[group].name)
         training = read_training(data, spec)
+    if spec.time is None and time is not None and (_is_default(spec) or features[time].type == "date"):
+        spec = replace(spec, time=features[time].name)
     return spec, training
+
+
+def _is_default(spec: FitSpec) -> bool:
+    """Or its result, sent back."""
+    return spec.estimator is None or (isinstance(spec.estimator, Average) and spec.members[0].weight is not None)
 
 
 def _position(training: Training, name: str | None) -> int | None:
@@ -104,7 +110,7 @@ def _prepared(spec: FitSpec, training: Training, holdout: Rows | None, counted: 
         folds = make_folds(scheme, cv, every, keys=training.keys, holdout=holdout, stratify=family.metric == "log_loss")
         folds = _among(folds, np.append(counted, holdout.w > 0 if holdout else []).astype(np.bool_))
         folds = replace(folds, rows=replace(folds.rows, copies=rows.copies) if holdout else rows)
-    elif spec.cv or needs_choosing(spec.estimator):
+    elif spec.cv or _is_default(spec) or needs_choosing(spec.estimator):
         points = replicated_points(rows)
         if points is not None:
             detail = f"{len(rows):,} rows lie at {points.max() + 1:,} points, and each point was held out whole."

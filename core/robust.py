@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from kernelwright.core.arrays import Mask
+from kernelwright.core.arrays import Array, Index, Mask
 from kernelwright.core.data.pilot import Pilot
 from kernelwright.core.data.replicates import spaced_by_powers
 from kernelwright.core.data.wild import contaminated, wild_rows
@@ -17,6 +17,8 @@ from kernelwright.core.preparation import Prepared
 from kernelwright.core.selection.held_out import Scored
 from kernelwright.core.spec import Average
 
+_STRUCTURE = 0.3
+"""Where this share of the suspects is foreseen, the others are taken to be of their kind."""
 _ROBUST_FITS = 4
 """The set of wild rows has usually settled after two."""
 
@@ -50,13 +52,24 @@ def fitted(prepared: Prepared) -> tuple[Prepared, Outcome, Mask | None]:
     residuals = Pilot.of(rows).residuals
     if family == "auto" and not contaminated(rows.y, residuals):
         return prepared, _once(prepared), None
-    wild = wild_rows(residuals, rows.y - residuals)
+    wild, missed = wild_rows(residuals, rows.y - residuals), np.full(len(rows), np.inf)
+    if family == "auto":  # Rows that a fit on all the others foresees are structure which the pilot lacks.
+        missed = np.abs(rows.y - _predicted(prepared, whole := _once(prepared), prepared.points))
+        if np.mean(2 * missed[wild] < np.abs(residuals[wild])) >= _STRUCTURE:
+            return prepared, whole, None
     for _ in range(_ROBUST_FITS):
         best, left_out = _once(prepared := prepared.without(wild)), wild
-        predicted = np.nan_to_num(best.predictor.predict(rows.x), nan=rows.mean)
-        if best.candidates and prepared.points is None and prepared.scheme == "loo":  # A row must not vouch for itself.
-            scored = Scored.of(prepared, best, 0, None)
-            predicted[prepared.kept[scored.places]] = scored.predicted
-        if ((wild := wild_rows(rows.y - predicted, predicted)) == left_out).all():
+        residuals = rows.y - (predicted := _predicted(prepared, best, None))
+        if ((wild := wild_rows(residuals, predicted) & (2 * missed >= np.abs(residuals))) == left_out).all():
             break
     return prepared, best, left_out if family == "robust" or left_out.any() else None
+
+
+def _predicted(prepared: Prepared, best: Outcome, points: Index | None) -> Array:
+    """For every training row. It is held out where that can be had, alone or with its `points`."""
+    rows = prepared.training.rows
+    predicted = np.nan_to_num(best.predictor.predict(rows.x), nan=rows.mean)
+    if best.candidates and (points is not None or (prepared.points is None and prepared.scheme == "loo")):
+        scored = Scored.of(prepared, best, 0, points)
+        predicted[prepared.kept[scored.places]] = scored.predicted
+    return predicted

@@ -17,7 +17,7 @@ from kernelwright.core.data.features import (
     read_columns,
 )
 from kernelwright.core.data.table import Column, TableLike
-from kernelwright.core.errors import InputError, listed, quoted, reading
+from kernelwright.core.errors import InputError, listed, quoted, reading, suggestion
 from kernelwright.core.spec import LARGEST
 from kernelwright.core.stored import stored
 
@@ -64,6 +64,9 @@ class Encoder:
 
     def encode(self, table: TableLike, role: str = "data") -> Array:
         given = [each for each in self.features if not each.optional or matching_names(table, each.name)]
+        for name in (each.name for each in given if not matching_names(table, each.name)):
+            has = f"the table has {listed(table) or 'none'}.{suggestion(name, table)}"
+            raise InputError(f"{role}: the model needs the column {quoted(name)}; {has}")
         columns = read_columns(table, [each.name for each in given or self.features], role)
         x = np.full((len(columns[0]), len(self.features)), UNSEEN)
         with reading(role):

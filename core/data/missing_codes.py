@@ -8,20 +8,39 @@ from kernelwright.core.arrays import Array
 
 _FEWEST_VALUES = 8
 """With fewer other values, a column has no range for a code to be far from."""
+_MOST_CODES = 3
+"""At one end, as with 997, 998 and 999."""
 
 
 def found_codes(column: Array) -> tuple[float, ...]:
-    """An end of the column that recurs, looks like a code, and lies far from all the other values.
+    """The values at an end of the column that recur, and lie far from all the others.
 
-    It looks like one if it is all nines, or negative. Zero, and a cap that the other values run up to, are data.
+    Zero, and a cap that the other values run up to, are data.
     """
+    ends = np.fmin.reduce(column), np.fmax.reduce(column)
+    if not any(np.count_nonzero(column == end) > 1 for end in ends):
+        return ()
+    values, counts = np.unique(column[~np.isnan(column)], return_counts=True)
     codes: list[float] = []
-    for end in float(np.fmin.reduce(column)), float(np.fmax.reduce(column)):
-        nines = bool(re.fullmatch(r"-?99+(\.9*0?)?", repr(end)))
-        if (nines or end < 0) and np.count_nonzero(column == end) > 1:
-            others = np.unique(column[(column != end) & ~np.isnan(column)])
-            if len(others) >= _FEWEST_VALUES:
-                gap = np.abs(others[[0, -1]] - end).min() / np.ptp(others)
-                if gap > (0.5 if nines else 0.25 if end < 0 <= others[0] and end <= -9 else 3):
-                    codes.append(end)
+    for ordered, times in (values, counts), (values[::-1], counts[::-1]):
+        for count in range(1, min(_MOST_CODES, len(values) - _FEWEST_VALUES) + 1):
+            own, others = ordered[:count].tolist(), ordered[count:]
+            if times[count - 1] < 2 or not own[-1]:
+                break
+            if abs(others[0] - own[-1]) > _least_gap(own[0], others.min()) * np.ptp(others):
+                codes += own
+                break
     return tuple(codes)
+
+
+def is_nines(value: float) -> bool:
+    return bool(re.fullmatch(r"-?99+(\.9*0?)?", repr(value)))
+
+
+def _least_gap(value: float, lowest: float) -> float:
+    """In ranges of the other values. It is small for what looks like a code: nines, or a negative among amounts."""
+    if value <= -9 and lowest >= 0:
+        return 0.25
+    if is_nines(value):
+        return 2.0 if 0 < value < 100 else 0.5  # 99 is also a common price.
+    return 3.0 if value < 0 else 30.0

@@ -57,4 +57,6 @@ def _joined(x: Array, centres: Array, means: Array) -> Array:
     if len(centres) < 2:
         return np.full(len(x), means[0])
     lower = (centres.searchsorted(x) - 1).clip(0, len(centres) - 2)
-    return np.asarray(means[lower] + (x - centres[lower]) * (np.diff(means) / np.diff(centres))[lower])
+    return np.asarray(
+        means[lower] + (x - centres[lower]) * (np.diff(means) / np.maximum(np.diff(centres), 1e-200))[lower]
+    )

@@ -14,6 +14,9 @@ _CORRELATED = 0.2
 _FEWEST_TIMES = 20
 """Fewer even steps are more often a scale or a design."""
 
+_YEARS = 1_700, 2_100
+"""Whole numbers between these that step evenly are seldom anything else."""
+
 
 def found_roles(rows: Rows, features: tuple[Feature, ...], group: int | None) -> tuple[int | None, int | None]:
     """The positions of the group, unless it is given, and of the time. Gaps are as the encoder filled them."""
@@ -27,12 +30,13 @@ def found_roles(rows: Rows, features: tuple[Feature, ...], group: int | None) ->
         group is None and len(features) > 1
     )
     even = [at for at in numbers if _is_even(rows.x[:, at])] * (not dates)
-    if labelled or even:
+    if labelled or even or len(dates) > 1:
         pilot = Pilot.of(rows)
         shares = {at: _intraclass(rows.x[:, at], _own(rows, pilot, at), bool(features[at].levels)) for at in labelled}
         group = max((at for at in shares if shares[at] > _CORRELATED), key=shares.__getitem__, default=group)
         even = [at for at in even if at != group and _orders(rows, at, group, pilot.without([at]))]
-    return group, max(dates or even, key=lambda at: len(np.unique(rows.x[:, at])), default=None)
+        dates.sort(key=lambda at: -pilot.components[at].var())  # The one that explains most.
+    return group, dates[0] if dates else max(even, key=lambda at: len(np.unique(rows.x[:, at])), default=None)
 
 
 def _own(rows: Rows, pilot: Pilot, group: int) -> Array:
@@ -57,7 +61,13 @@ def _is_whole(x: Array) -> bool:
 def _is_even(x: Array) -> bool:
     """Whether most steps are the same: a series may have gaps."""
     steps = np.diff(np.unique(x))
-    return len(steps) >= _FEWEST_TIMES - 1 and bool(np.mean(np.abs(steps / np.median(steps) - 1) < 0.02) > 0.7)
+    enough = len(steps) >= _FEWEST_TIMES - 1 or _is_annual(x)
+    return enough and bool(np.mean(np.abs(steps / np.median(steps) - 1) < 0.02) > 0.7)
+
+
+def _is_annual(x: Array) -> bool:
+    """Whether each row is another year."""
+    return _YEARS[0] <= x.min() <= x.max() <= _YEARS[1] and _is_whole(x) and len(np.unique(x)) == len(x) >= 8
 
 
 def _intraclass(keys: Array, residuals: Array, is_text: bool) -> float:
@@ -86,6 +96,8 @@ def _orders(rows: Rows, time: int, group: int | None, residuals: Array) -> bool:
     order = np.lexsort([moments, groups])
     if np.mean((np.diff(moments[order]) == 0) & (np.diff(groups[order]) == 0)) > 0.02:
         return False
+    if _is_annual(moments):
+        return True
     series = residuals[order] - residuals.mean()
     agreement = np.abs(np.fft.irfft(np.abs(np.fft.rfft(series, 2 * len(series))) ** 2)[1:13]).max()
     return bool(agreement > max(_CORRELATED, 4 / len(series) ** 0.5) * (series @ series))

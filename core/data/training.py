@@ -18,7 +18,7 @@ from kernelwright.core.data.features import (
     read_columns,
     used_levels,
 )
-from kernelwright.core.data.missing_codes import found_codes
+from kernelwright.core.data.missing_codes import found_codes, is_nines
 from kernelwright.core.data.rows import Rows
 from kernelwright.core.data.table import Categories, Column, TableLike, as_column, column_type, label, missing
 from kernelwright.core.data.text_columns import FEW_LEVELS, id_like, mistyped, vet_category
@@ -28,6 +28,8 @@ from kernelwright.core.spec import SMALLEST, FitSpec, KernelLogistic
 
 _MOST_CLASSES = 100
 """Time and memory grow with each, and a text with more values is seldom a class."""
+_UNCLEAR_SHARE = 1 / 3
+"""A far value in more of a target's rows is as likely an outcome, such as a lost stake, as a code."""
 _MANY_DROPPED = 0.1
 """Losing a larger share may bias the fit."""
 
@@ -64,7 +66,9 @@ def read_training(data: TableLike, spec: FitSpec) -> Training:
         for name in dict.fromkeys([roles["target"], *names, roles.get("exposure", roles["target"])])
         if column_type(columns[name]) == "number" and name not in declared
     ]
-    codes, notices = _missing_codes({name: numbers(name, columns[name]) for name in numeric}, spec)
+    codes, notices = _missing_codes(
+        {name: numbers(name, columns[name]) for name in numeric}, spec, roles["target"] in numeric
+    )
     columns |= {name: np.where(np.isin(columns[name], own), np.nan, columns[name]) for name, own in codes.items()}  # type: ignore[arg-type]
     target_column = columns[roles["target"]]
     columns |= {name: as_categories(columns[name]) for name in declared & columns.keys() if name}
@@ -174,10 +178,19 @@ def _feature_names(data: TableLike, spec: FitSpec, roles: dict[str, str], target
     return list(dict.fromkeys(names + features))
 
 
-def _missing_codes(columns: dict[str, Array], spec: FitSpec) -> tuple[dict[str, tuple[float, ...]], list[Notice]]:
+def _missing_codes(
+    columns: dict[str, Array], spec: FitSpec, of_target: bool
+) -> tuple[dict[str, tuple[float, ...]], list[Notice]]:
     if spec.missing_codes is not None:
         return dict.fromkeys(columns if spec.missing_codes else (), tuple(spec.missing_codes)), []
     codes = {name: own for name, column in columns.items() if (own := found_codes(column))}
+    target, column = next(iter(columns.items()), ("", np.empty(0)))
+    for code in codes.get(target, ()) if of_target else ():
+        if not is_nines(code) and (share := np.mean(column == code)) > _UNCLEAR_SHARE:
+            raise InputError(
+                f"target: {quoted(target)} holds {code:g} in {share:.0%} of the rows, far from the rest. "
+                f"Send missing_codes: [{code:g}] if it means no reading, or missing_codes: [] if it is a value."
+            )
     details = [
         f"{quoted(name)} holds {code:g} in {np.count_nonzero(columns[name] == code):,} rows, far from the rest. "
         "It was taken as missing; if it is a value, send missing_codes: []."

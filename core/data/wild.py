@@ -8,6 +8,8 @@ from kernelwright.core.data.pilot import robust_scale
 
 _WILD = 4.5
 """Robust standard deviations. Gaussian noise passes this in one row of 150,000."""
+_SKEWED = 1.3
+"""How much farther the residuals reach above their median than below it."""
 _NEIGHBOURS = 31
 """Enough rows to judge the noise by, at a level of the prediction."""
 
@@ -16,7 +18,8 @@ def _standardised(residuals: Array, predicted: Array) -> Array:
     """By the noise of all the rows or, where it is larger, that of the rows with like predictions."""
     order, local = np.argsort(predicted, kind="stable"), np.empty(len(residuals))
     local[order] = 1.4826 * median_filter(np.abs(residuals[order]), min(_NEIGHBOURS, len(order)), mode="mirror")
-    return np.abs(residuals) / np.maximum(local, robust_scale(residuals) + 1e-300)
+    least = robust_scale(residuals) + 1e-6 * float(np.std(predicted)) + 1e-300  # Rounding is no noise.
+    return np.abs(residuals) / np.maximum(local, least)
 
 
 def wild_rows(residuals: Array, predicted: Array) -> Mask:
@@ -30,6 +33,15 @@ def contaminated(y: Array, residuals: Array) -> bool:
     """
     if len(y) < 12 or np.mean(y == y.min()) > 0.15:
         return False
-    sizes = _standardised(residuals, y - residuals)
+    low, middle, high = np.quantile(residuals, [0.15, 0.5, 0.85])
+    if high - middle > _SKEWED * (middle - low):  # Of a skewed target, only what is far by its logarithm.
+        shift = np.median(y) - 2 * y.min()
+        logs, predicted = np.log(y + shift), np.log(np.maximum(y - residuals, y.min()) + shift)
+        return _thin_shouldered(residuals, y - residuals) and _thin_shouldered(logs - predicted, predicted)
+    return _thin_shouldered(residuals, y - residuals)
+
+
+def _thin_shouldered(residuals: Array, predicted: Array) -> bool:
+    sizes = _standardised(residuals, predicted)
     far, shoulder = np.count_nonzero(sizes > 9), np.count_nonzero((sizes > _WILD) & (sizes <= 9))
-    return bool(1.5 * shoulder < far < 0.25 * len(y))
+    return bool(1.5 * shoulder < far < 0.25 * len(sizes))

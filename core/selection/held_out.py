@@ -130,7 +130,9 @@ def checked(prepared: Prepared, best: Outcome) -> Checked:
         cv = CrossValidation(folds=min(count, 20 if len(task.rows) <= _CHECKED_BY_ALL and not classifies else 5))
         scored = under(make_folds("group", cv, task.rows, keys=keys, holdout=None, stratify=False))
         groups = scored.errors(classifies, task.features[task.group])
-        group_residuals = None if classifies else scored.residuals(count - 1)
+        group_residuals = (
+            None if classifies else scored.residuals(max(len(np.unique(scored.rows.x[:, task.group])) - 1, 1))
+        )
     if scheme == "forward":
         keys = (
             np.arange(len(prepared.training.rows), dtype=np.float64)

@@ -51,7 +51,7 @@ def _kernel(term: Term, rows: Rows, names: list[str]) -> tuple[Scaled, Mask]:
     settings = {name: getattr(term, name) or default or 0 for name, default in kind.defaults.items()}
     typical = kind.typical_bandwidth * len(names) ** 0.5 * rows.scales
     if term.period:
-        typical = np.full(len(names), term.period / 8)
+        typical = np.where(rows.levels, typical, term.period / 8)
     return kind.of(rows, np.where(np.isnan(given), typical, given), **settings), np.isnan(given)
 
 

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from kernelwright.core.errors import InputError
 from kernelwright.core.fitting import fit
 from kernelwright.core.spec import FitSpec, Interval, KernelRidge, LocalPolynomial, NadarayaWatson
 
@@ -64,7 +65,7 @@ def test_a_true_heavy_tail_still_adds_up(zeros, seed):
     assert predicted.sum() == pytest.approx(y.sum(), rel=0.06)
 
 
-@pytest.mark.parametrize("code", [-200, -99.99, 9999])
+@pytest.mark.parametrize("code", [-200, -99.99, 9999, 65535, np.array([998, 998, 999] * 66 + [998, 999])])
 @pytest.mark.parametrize("column", ["x", "y"])
 def test_a_code_for_no_reading_is_missing(code, column):
     generator, x = drawn(200)
@@ -101,3 +102,43 @@ def test_the_counts_behind_means_narrow_the_band(estimator):
         answer = model.predict({"x": GRID}, Interval())
         widths.append(np.mean(answer.upper - answer.lower))
     assert widths[0] < 0.5 * widths[1]
+
+
+@each_kind
+@pytest.mark.parametrize("levels", [[1.0, 2.0, 4.0, 8.0], [*"abcdef"]], ids=["doses", "labels"])
+def test_intervals_cover_where_the_features_take_few_values(estimator, levels):
+    generator = np.random.default_rng(0)
+    cells = generator.integers(0, len(levels), 1_400)
+    x, y = np.array(levels)[cells], cells + generator.normal(size=1_400)
+    model = fit({"x": x[:400], "y": y[:400]}, FitSpec(target="y", estimator=estimator)).model
+    answer = model.predict({"x": x[400:]}, Interval(kind="prediction"))
+    assert np.mean((answer.lower < y[400:]) & (y[400:] < answer.upper)) == pytest.approx(0.95, abs=0.03)
+
+
+def test_a_rare_label_or_a_corner_is_not_wild():
+    generator, x = drawn(300)
+    z, promotion, noise = generator.random(300), np.arange(300) < 3, generator.normal(size=300)
+    corner = {"x": x, "z": z, "y": 10 + 100 * ((x > 0.85) & (z > 0.85)) + noise}
+    labelled = {"x": x, "offer": np.where(promotion, "yes", "no"), "y": 10 * x + 200 * promotion + noise}
+    assert [fit(table, FitSpec(target="y")).report.wild_rows for table in (corner, labelled)] == [None, None]
+
+
+def test_the_largest_values_of_a_few_skewed_rows_are_not_wild():
+    for seed in range(20):
+        generator, x = drawn(60, seed)
+        assert fit({"x": x, "y": generator.lognormal(x, 1.5)}, FitSpec(target="y")).report.wild_rows is None
+
+
+def test_a_far_value_in_much_of_the_target_is_asked_about():
+    generator, x = drawn(200)
+    table = {"x": x, "y": np.where(generator.random(200) < 0.45, -100, 150 * x)}
+    with pytest.raises(InputError, match=r"'y' holds -100 in 4\d% of the rows"):
+        fit(table, FitSpec(target="y"))
+    assert fit(table, FitSpec(target="y", missing_codes=[-100])).report.held_out.rows.r2 > 0.99
+
+
+def test_bounds_follow_a_named_model_out_of_the_range_that_was_seen():
+    generator, x = drawn(100)
+    table = {"x": x, "y": 0.1 + 0.8 * x + 0.01 * generator.normal(size=100)}
+    model = fit(table, FitSpec(target="y", estimator=KernelRidge(kernel="linear"))).model
+    assert model.predict({"x": [2]}, quantiles=[0.5]).quantiles["0.5"] == pytest.approx(1.7, abs=0.03)

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from kernelwright.core.errors import InputError
 from kernelwright.core.estimators import estimator_of
 from kernelwright.core.fitting import fit
 from kernelwright.core.packing import pack, unpack
@@ -131,3 +132,9 @@ def test_a_plain_table_gets_no_group_season_or_wild_row():
         table = {"row": np.arange(300), "age": age, "hour": hour, "shop": shop.astype(str), "y": y}
         report = fit(table | {"shop": [f"s{each}" for each in shop]}, DEFAULT).report
         assert (report.held_out.groups, report.held_out.future, report.wild_rows) == (None, None, None)
+
+
+def test_a_missing_column_is_named_as_the_model_needs_it():
+    model = fit(houses(40)[0], DEFAULT).model
+    with pytest.raises(InputError, match="the model needs the column 'area'; the table has 'aera', 'age'"):
+        model.predict({"aera": [1], "age": [1]})

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy.signal import lfilter
 
+from kernelwright.core.estimators import estimator_of
 from kernelwright.core.fitting import fit
 from kernelwright.core.spec import CrossValidation, FitSpec, Interval, KernelRidge, LocalPolynomial, NadarayaWatson
 
@@ -137,3 +138,45 @@ def test_the_date_of_a_forward_scheme_stays_a_feature():
     assert report.features == ["date", "junk"]
     assert report.held_out.rows.rmse < 0.4
     assert report.held_out.future.column == "date"
+
+
+def test_a_result_sent_back_finds_the_same_subjects():
+    known, new = panel(0, 30, int), panel(1, 5, int)
+    first = fit(known, FitSpec(target="y"))
+    again = fit(known, FitSpec(target="y", estimator=estimator_of(first.report.estimator)))
+    assert again.model.predict(new).predictions == pytest.approx(first.model.predict(new).predictions, abs=1e-3)
+
+
+def test_new_subjects_are_covered_among_many_small_groups():
+    known, new = panel(0, 560, "s{}".format), panel(1, 300, "s{}".format)
+    assert covered(fit(known, FitSpec(target="y", group="subject")).model.predict(new, NEW), new["y"]) > 0.9
+
+
+def test_of_two_dates_the_time_is_the_one_that_explains_more():
+    dates, _, y = daily(0, 150)
+    born = np.datetime64("1950-01-01") + np.random.default_rng(0).integers(0, 20_000, 300)
+    report = fit({"born": born, "sold": dates.repeat(2), "y": y.repeat(2)}, FitSpec(target="y")).report
+    assert report.held_out.future.column == "sold"
+
+
+def test_each_label_may_have_its_own_season():
+    shop, day = np.repeat(np.arange(4), 98), np.tile(np.arange(98), 4)
+    y = 50 + 10 * (day % 7 >= 5) * (-1) ** shop + np.random.default_rng(0).normal(size=392)
+    table = {"date": np.datetime64("2024-01-01") + day, "shop": np.array([*"abcd"])[shop], "y": y}
+    past, future = ({name: column[rows] for name, column in table.items()} for rows in (day < 84, day >= 84))
+    assert fit(past, FitSpec(target="y"), test=future).report.test.rmse < 1.4
+
+
+def test_a_dozen_years_carry_their_trend_on():
+    years = np.arange(2010, 2022)
+    table = {"year": years, "y": 5.0 * (years - 2020) + np.random.default_rng(0).normal(size=12)}
+    assert fit(table, FitSpec(target="y")).model.predict({"year": [2026]}).predictions == pytest.approx(30, abs=4)
+
+
+def test_rows_that_lack_a_found_date_are_kept_beside_a_found_group():
+    table = panel(0, 30, int)
+    table["day"] = np.where(
+        np.arange(240) % 7, np.datetime64("2024-01-01") + np.arange(240) % 8, np.datetime64("NaT", "D")
+    )
+    report = fit(table, FitSpec(target="y")).report
+    assert (report.held_out.groups.column, report.rows.used) == ("subject", 240)
