@@ -8,12 +8,24 @@ from pydantic import Field
 from kernelwright.core.data.table import Table
 from kernelwright.core.errors import InputError
 from kernelwright.service.api import examples
+from kernelwright.service.api.answering import Step, attended
 from kernelwright.service.api.bodies import DatasetRequest
 from kernelwright.service.api.documentation import IdPath, RetryKey, documented_body
 from kernelwright.service.api.problems import problem_responses
 from kernelwright.service.api.replies import Dataset, Page, Paged, reply
-from kernelwright.service.api.requests import Parts, Upload, adapter, parse_json, parse_options, read_upload, retry_of
-from kernelwright.service.api.tables import is_dataset_id
+from kernelwright.service.api.requests import (
+    Parts,
+    Upload,
+    adapter,
+    header,
+    parse_json,
+    parse_options,
+    read_upload,
+    retry_of,
+)
+from kernelwright.service.api.streaming import dataset_pieces, in_pieces
+from kernelwright.service.api.table_replies import ARROW, CSV, PARQUET, preferred_type
+from kernelwright.service.api.tables import is_dataset_id, stored_table
 from kernelwright.service.parts import Service
 from kernelwright.service.pool import Lane
 from kernelwright.service.store import datasets
@@ -23,6 +35,8 @@ from kernelwright.service.tables.reading.options import Reading, ReadOptions
 from kernelwright.service.tables.summary import SUMMARY, summarise
 
 router = APIRouter(prefix="/v1/datasets", tags=["datasets"])
+
+_FORMATS = CSV, ARROW, PARQUET
 
 
 class DatasetPage(Page[Dataset]):
@@ -80,6 +94,23 @@ def list_datasets(query: Paged, service: Parts) -> Response:
 def get_dataset(dataset_id: IdPath, service: Parts) -> Response:
     """A dataset's columns and first rows."""
     return reply(_described(service.store.datasets.get(dataset_id)))
+
+
+@router.get(
+    "/{id}/rows",
+    response_class=Response,
+    responses={200: {"content": {name: {"schema": {"type": "string"}} if name == CSV else {} for name in _FORMATS}}}
+    | problem_responses(404, 429),
+)
+async def get_dataset_rows(dataset_id: IdPath, request: Request, service: Parts) -> Response:
+    """All of a dataset, as CSV unless `Accept` asks for Arrow or Parquet. It needs a full key."""
+    media_type = preferred_type(header(request, b"accept") or CSV, _FORMATS)
+
+    def work() -> Response:
+        table = stored_table(service, service.store.datasets.get(dataset_id))
+        return in_pieces(dataset_pieces(table, media_type), media_type, {"Vary": "Accept"})
+
+    return await attended(request, [], Step(Lane.MEDIUM, work))
 
 
 @router.delete("/{id}", status_code=204, responses=problem_responses(404, 409))

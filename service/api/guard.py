@@ -14,7 +14,7 @@ _PUBLIC_FOLDERS = ("/docs/", "/page/")
 # Clients of the Open Inference Protocol read a model's inputs before they predict.
 _PREDICTS = re.compile(r"POST /v[12]/models/.+/(predict|infer)|(GET|HEAD) /v2(/.*)?")
 _READS = re.compile(r"(GET|HEAD) .*|POST /v1/models/.+/score")
-_USERS_ROWS = re.compile(r"(GET|HEAD) /v1/models/[^/]+/residuals")
+_USERS_ROWS = re.compile(r"(GET|HEAD) /v1/(models/[^/]+/residuals|datasets/[^/]+/rows)")
 
 
 def _right_needed(request_line: str) -> Right:

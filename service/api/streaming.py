@@ -4,18 +4,23 @@ import asyncio
 import logging
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import is_dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 from starlette.types import Receive, Scope, Send
 
+from kernelwright.core.data.table import Column, Table, row_count
 from kernelwright.core.model import Prediction
 from kernelwright.service.api.replies import ENCODER
 from kernelwright.service.api.requests import departure, service_of
-from kernelwright.service.api.table_replies import CSV, Lines
+from kernelwright.service.api.table_replies import CSV, PARQUET, Lines
 from kernelwright.service.chunks import cut, values_in
 from kernelwright.service.settings import MIB, variable
+
+if TYPE_CHECKING:
+    import polars as pl
 
 log = logging.getLogger(__name__)
 
@@ -47,20 +52,40 @@ def json_pieces(value: object) -> Iterator[bytes]:
         yield ENCODER.encode(value)
 
 
-def table_pieces(found: Prediction, lines: Lines, media_type: str) -> Iterator[bytes]:
-    """Each piece is written as a whole table. All but the first then lose their header, or Arrow's schema message."""
+def _written(runs: "Iterable[Mapping[str, Column | pl.Series]]", media_type: str) -> Iterator[bytes]:
+    """Each run is written as a whole table. All but the first then lose their header, or Arrow's schema message."""
     from kernelwright.service.tables.writing import write_arrow, write_csv  # polars is slow to import.
 
-    height = max(1, _TABLE_VALUES // (values_in(cut(found, 0, 1)) + len(lines.kept) + 1))
-    for start in range(0, max(len(found.predictions), 1), height):
-        columns = lines.columns(cut(found, start, start + height), start)
+    for later, columns in enumerate(runs):
         if media_type == CSV:
-            yield write_csv(columns)[len(write_csv(dict.fromkeys(columns, np.empty(0)))) if start else 0 :]
+            yield write_csv(columns)[len(write_csv(dict.fromkeys(columns, np.empty(0)))) if later else 0 :]
         else:
             stream = write_arrow(columns).removesuffix(_ARROW_END)
-            yield stream[8 + int.from_bytes(stream[4:8], "little") if start else 0 :]
+            yield stream[8 + int.from_bytes(stream[4:8], "little") if later else 0 :]
     if media_type != CSV:
         yield _ARROW_END
+
+
+def _runs(rows: int, width: int) -> Iterator[tuple[int, int]]:
+    height = max(1, _TABLE_VALUES // width)
+    return ((start, start + height) for start in range(0, max(rows, 1), height))
+
+
+def table_pieces(found: Prediction, lines: Lines, media_type: str) -> Iterator[bytes]:
+    runs = _runs(len(found.predictions), values_in(cut(found, 0, 1)) + len(lines.kept) + 1)
+    return _written((lines.columns(cut(found, start, stop), start) for start, stop in runs), media_type)
+
+
+def dataset_pieces(table: Table, media_type: str) -> Iterator[bytes]:
+    from kernelwright.service.tables.frames import as_written, to_series  # polars is slow to import.
+    from kernelwright.service.tables.writing import write_parquet
+
+    if media_type == PARQUET:  # polars writes it only whole.
+        file = write_parquet(table)
+        return (file[start : start + MIB] for start in range(0, len(file), MIB))
+    series = {name: as_written(cells) if media_type == CSV else to_series("", cells) for name, cells in table.items()}
+    runs = _runs(row_count(table), len(table))
+    return _written(({name: cells[start:stop] for name, cells in series.items()} for start, stop in runs), media_type)
 
 
 def _gathered(pieces: Iterator[bytes]) -> bytes:

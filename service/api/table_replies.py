@@ -18,19 +18,20 @@ if TYPE_CHECKING:
     import polars as pl
 
 JSON, CSV, ARROW = "application/json", "text/csv", "application/vnd.apache.arrow.stream"
+PARQUET = "application/vnd.apache.parquet"
 _MOST_NOTICES, _LONGEST_HEADER = 10, 3_500
 
 
 @lru_cache(maxsize=64)
-def preferred_type(accept: str) -> str:
-    """The type with the highest quality in an Accept header; the first among equals; JSON by default."""
+def preferred_type(accept: str, offered: tuple[str, ...] = (JSON, CSV, ARROW)) -> str:
+    """The type with the highest quality in an Accept header; the first among equals; by default the first offered."""
     qualities = {}
     for entry in accept.lower().split(","):
         quality = re.search(r";\s*q=([01](\.\d*)?)", entry)
-        if (name := entry.partition(";")[0].strip()) in (JSON, CSV, ARROW, "*/*"):
+        if (name := entry.partition(";")[0].strip()) in (*offered, "*/*"):
             qualities[name] = (float(quality[1]) if quality else 1.0, name != "*/*")
-    best = max(qualities, key=qualities.__getitem__, default=JSON)
-    return best if best in (CSV, ARROW) and qualities[best][0] else JSON
+    best = max(qualities, key=qualities.__getitem__, default="*/*")
+    return best if best in offered and qualities[best][0] else offered[0]
 
 
 def table_headers(ref: str, notices: list[Notice] | None) -> dict[str, str]:

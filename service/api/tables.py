@@ -36,6 +36,11 @@ def find_table(service: Service, text: Raw, role: str, labels: frozenset[str] = 
         raise InputError(f"{role} is text, which stands for a dataset's id. {error}") from None
 
 
+def stored_table(service: Service, dataset: Dataset) -> Table:
+    service.pool.rows.hold(2 * dataset.blob.size)  # Its file, and the arrays that are read from it.
+    return service.store.datasets.table(dataset)
+
+
 def training_table(settings: Settings, matrix: Raw, target: Raw) -> JsonTable:
     return JsonTable({**matrix_texts(matrix, None, settings), "y": target}, "X and y", settings)
 
@@ -45,10 +50,7 @@ def model_table(service: Service, model: Model, data: Raw | None, matrix: Raw | 
     labels = frozenset(feature.name for feature in model.features if feature.type == "category")
     if data is not None:
         found = find_table(service, data, "data", labels)
-        if not isinstance(found, Dataset):
-            return found
-        service.pool.rows.hold(2 * found.blob.size)  # Its file, and the arrays that are read from it.
-        return service.store.datasets.table(found)
+        return stored_table(service, found) if isinstance(found, Dataset) else found
     assert matrix is not None
     texts = matrix_texts(matrix, [feature.name for feature in model.inputs], service.settings)
     if target is None:

@@ -1,4 +1,4 @@
-"""Tables as CSV and Arrow replies."""
+"""Tables as CSV, Arrow and Parquet replies."""
 
 from collections.abc import Mapping
 from io import BytesIO
@@ -34,3 +34,8 @@ def write_csv(columns: Mapping[str, Column | pl.Series]) -> bytes:
 def write_arrow(columns: Mapping[str, Column | pl.Series]) -> bytes:
     """An Arrow IPC stream (`application/vnd.apache.arrow.stream`)."""
     return to_frame(columns).write_ipc_stream(None, compat_level=pl.CompatLevel.oldest()).getvalue()
+
+
+def write_parquet(columns: Mapping[str, Column | pl.Series]) -> bytes:
+    to_frame(columns).write_parquet(file := BytesIO())
+    return file.getvalue()

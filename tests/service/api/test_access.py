@@ -141,7 +141,7 @@ def test_a_read_key_changes_nothing(locked, writer):
         ok(reader.post("/v1/models/kept/score", json={"data": LINE}))
         paths = ok(reader.get("/openapi.json"))["paths"]
         for path, method in [(route, verb) for route in paths for verb in paths[route]]:
-            reads = (method == "get" and not path.endswith("/residuals")) or path.endswith(
+            reads = (method == "get" and not path.endswith(("/residuals", "/rows"))) or path.endswith(
                 ("/predict", "/score", "/infer")
             )
             assert (reader.request(method, path).status_code == 403) != reads, (method, path)
