@@ -34,11 +34,12 @@ _SPLIT = {
     "description": "pandas' `split`.",
 }
 _DATASET = {"type": "string", "description": "A dataset's id."}
+_PARTS = {"type": "array", "items": {"type": "string"}, "minItems": 1, "description": "Datasets' ids, as one table."}
 _MATRIX = {"type": "array", "items": {"anyOf": [_CELLS, *_CELL["anyOf"]]}, "minItems": 1}
 
 # `requests.parse_json` keeps these as text, and hands them over through the validation's context.
 _Bulk = Annotated[Raw, PlainValidator(_text_of_table)]
-TableText = Annotated[_Bulk, WithJsonSchema({"anyOf": [_COLUMNS, _ROWS, _INDEXED, _SPLIT, _DATASET]})]
+TableText = Annotated[_Bulk, WithJsonSchema({"anyOf": [_COLUMNS, _ROWS, _INDEXED, _SPLIT, _DATASET, _PARTS]})]
 MatrixText = Annotated[_Bulk, WithJsonSchema(_MATRIX)]
 ColumnText = Annotated[_Bulk, WithJsonSchema(_CELLS)]
 ModelName = Annotated[str, AfterValidator(model_name), WithJsonSchema({"type": "string", "pattern": f"^{NAME}$"})]
@@ -66,7 +67,7 @@ class AverageRequest(Average):
 @dataclass(frozen=True, kw_only=True, config=STRICT)
 class _Rows:
     data: TableText | None = None
-    """An object of columns, a list of rows, or a dataset's id."""
+    """An object of columns, a list of rows, a dataset's id, or a list of ids."""
     X: MatrixText | None = None
     """In place of `data`: rows of values in the order of the model's inputs, or a flat list for one feature."""
 

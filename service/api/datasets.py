@@ -23,9 +23,10 @@ from kernelwright.service.api.requests import (
     read_upload,
     retry_of,
 )
+from kernelwright.service.api.stored import Stored, names_datasets
 from kernelwright.service.api.streaming import dataset_pieces, in_pieces
 from kernelwright.service.api.table_replies import ARROW, CSV, PARQUET, preferred_type
-from kernelwright.service.api.tables import is_dataset_id, stored_table
+from kernelwright.service.api.tables import stored_table
 from kernelwright.service.parts import Service
 from kernelwright.service.pool import Lane
 from kernelwright.service.store import datasets
@@ -57,7 +58,7 @@ def _add(service: Service, upload: Upload, key: str | None) -> datasets.Dataset:
         return first
     settings, options = service.settings, parse_options(upload.options, DatasetOptions)
     if upload.is_json:
-        if is_dataset_id(text := parse_json(upload.content, DatasetRequest, settings).data):
+        if names_datasets(text := parse_json(upload.content, DatasetRequest, settings).data):
             raise InputError("data must be an object of columns or a list of rows. Send a file as the whole body.")
         table: Table = JsonTable(table_texts(text, "data", settings), "data", settings)
         notices = []
@@ -107,7 +108,7 @@ async def get_dataset_rows(dataset_id: IdPath, request: Request, service: Parts)
     media_type = preferred_type(header(request, b"accept") or CSV, _FORMATS)
 
     def work() -> Response:
-        table = stored_table(service, service.store.datasets.get(dataset_id))
+        table = stored_table(service, Stored([service.store.datasets.get(dataset_id)]))
         return in_pieces(dataset_pieces(table, media_type), media_type, {"Vary": "Accept"})
 
     return await attended(request, [], Step(Lane.MEDIUM, work))

@@ -48,7 +48,8 @@ def _described(version: Version, aliases: dict[str, int]) -> ModelVersion:
     fields = _fields(version) | json.loads(version.signature) | {"aliases": own, "fit": version.fit_id}
     fields |= vars(version.notes)
     if version.request is not None:
-        fields |= {"request": (request := json.loads(version.request)), "dataset": request.get("data")}
+        fields |= {"request": (request := json.loads(version.request))}
+        fields["datasets" if isinstance(request.get("data"), list) else "dataset"] = request.get("data")
     described: ModelVersion = adapter(ModelVersion).validate_python(fields)
     return described
 

@@ -30,10 +30,10 @@ from kernelwright.service.api.guard import key_of
 from kernelwright.service.api.problems import problem_responses
 from kernelwright.service.api.replies import ENCODER, Predictions, Score, reply
 from kernelwright.service.api.requests import Upload, header, parse_json, parse_options, read_upload, service_of
+from kernelwright.service.api.stored import names_datasets
 from kernelwright.service.api.streaming import in_pieces, json_pieces, table_pieces
 from kernelwright.service.api.table_replies import ARROW, CSV, JSON, Lines, preferred_type, table_headers
 from kernelwright.service.api.tables import (
-    is_dataset_id,
     kept_columns,
     model_table,
     rows_of,
@@ -47,7 +47,7 @@ from kernelwright.service.row_numbers import naming_rows
 from kernelwright.service.serving import Loaded
 from kernelwright.service.store.models import Version
 from kernelwright.service.tables.json_matrix import plain_matrix
-from kernelwright.service.tables.reading.options import LIST, ReadOptions
+from kernelwright.service.tables.reading.options import LIST, ReadOptions, named
 
 router = APIRouter(prefix="/v1/models", tags=["predictions"])
 
@@ -84,10 +84,10 @@ _NO_OPTIONS = PredictOptions()
 def _json_question(request: Request, model: Model, body: PredictRequest, options: PredictOptions) -> Question:
     if (interval := wanted_interval(options.interval, options.level)) and body.interval:
         raise InputError("interval is in both the query and the body: give it once.")
-    if is_dataset_id(body.data) and (key := key_of(request.scope)):  # With `keep`, the reply holds the dataset's rows.
+    if names_datasets(body.data) and (key := key_of(request.scope)):  # With `keep`, the reply holds the dataset's rows.
         key.require(Right.WRITE if options.keep else Right.READ)
     service = service_of(request)
-    table = model_table(service, model, body.data, body.X, None)
+    table = model_table(service, model, body.data, body.X, None, lambda names: named(options.keep, names, "keep"))
     lines = Lines(kept_columns(service.settings, table, body.data, options.keep))
     return Question(
         table,
@@ -117,7 +117,7 @@ def _small_question(request: Request, loaded: Loaded, upload: Upload, options: P
     if not upload.options and (matrix := plain_matrix(upload.content, loaded.numeric_names)) is not None:
         settings.check_table(*matrix.shape)
         return Question(matrix)
-    if is_dataset_id((body := parse_json(upload.content, PredictRequest, settings)).data):
+    if names_datasets((body := parse_json(upload.content, PredictRequest, settings)).data):
         return Lane.MEDIUM
     return Lane.SMALL if options.keep else _json_question(request, loaded.model, body, options)
 
@@ -188,9 +188,11 @@ def _read_for_scoring(service: Service, loaded: Loaded, upload: Upload) -> Step:
     body = parse_json(upload.content, ScoreRequest, service.settings)
 
     def read() -> Step:
-        return _scoring(service, loaded, model_table(service, loaded.model, body.data, body.X, body.y), None)
+        model = loaded.model
+        table = model_table(service, model, body.data, body.X, body.y, lambda _: model.targets or [model.target.name])
+        return _scoring(service, loaded, table, None)
 
-    return Step(Lane.MEDIUM, read) if is_dataset_id(body.data) else read()
+    return Step(Lane.MEDIUM, read) if names_datasets(body.data) else read()
 
 
 @router.post(

@@ -77,6 +77,8 @@ class ModelVersion(Signature, FitResult):
     created_at: datetime
     dataset: str | None = None
     """The id of the dataset that it was fitted on, which may since have been deleted."""
+    datasets: list[str] | None = None
+    """In place of `dataset`, where the fit listed its parts."""
     request: dict[str, Any] | None = None
     """The fit's request, with its defaults filled in, and without the tables that were written out in it."""
     description: str | None = None

@@ -10,18 +10,17 @@ from kernelwright.core.runtime import using
 from kernelwright.core.spec import FitSpec
 from kernelwright.service.api.bodies import FitRequest
 from kernelwright.service.api.requests import parse_json, retry_of
+from kernelwright.service.api.stored import Stored
 from kernelwright.service.api.tables import find_table, training_table
 from kernelwright.service.jobs.orders import fit_runtime
 from kernelwright.service.parts import Service
 from kernelwright.service.row_numbers import naming_rows
 from kernelwright.service.settings import MIB
-from kernelwright.service.store.datasets import Dataset
 from kernelwright.service.store.job import Role
 from kernelwright.service.tables.json_tables import JsonTable, opening
 from kernelwright.service.tables.json_text import FIELDS
-from kernelwright.service.tables.summary import SUMMARY
 
-Source = JsonTable | Dataset
+Source = JsonTable | Stored
 
 _MOST_CHECKED = 2 * MIB
 """Larger tables are checked by the worker alone, which has the time and the memory for it."""
@@ -34,13 +33,16 @@ def submit(service: Service, body: bytes, key: str | None) -> str:
     request = parse_json(body, FitRequest, service.settings)
     spec, sources = request.spec, _sources(service, request)
     used = _used_columns(service, spec, sources["data"])
+    for source in sources.values():
+        if isinstance(source, Stored):
+            source.check(used)
     if sum(map(_size, sources.values())) <= _MOST_CHECKED:
         tables = {role: _table(service, source) for role, source in sources.items()}
         data, test, holdout = tables["data"], tables.get("test"), tables.get("holdout")
         with using(fit_runtime(service.settings)), naming_rows(data, test, holdout):
             check(data, spec, test=test, holdout=holdout)
     kept = {
-        role: source.blob if isinstance(source, Dataset) else _kept(source, used) for role, source in sources.items()
+        role: source.source if isinstance(source, Stored) else _kept(source, used) for role, source in sources.items()
     }
     fit_id = service.store.fits.submit(request.model, spec, kept, retry, request.notes)
     service.runner.wake()
@@ -66,16 +68,15 @@ def _sources(service: Service, request: FitRequest) -> dict[Role, Source]:
 
 
 def _size(source: Source) -> int:
-    return source.blob.size if isinstance(source, Dataset) else 8 * source.rows * len(source)
+    return source.size if isinstance(source, Stored) else 8 * source.rows * len(source)
 
 
 def _table(service: Service, source: Source) -> Table:
-    return service.store.datasets.table(source) if isinstance(source, Dataset) else source
+    return source.read(service.store.datasets) if isinstance(source, Stored) else source
 
 
 def _used_columns(service: Service, spec: FitSpec, data: Source) -> set[str]:
-    table = SUMMARY.validate_json(data.summary).preview if isinstance(data, Dataset) else data
-    names = dict.fromkeys(table, ())
+    names = dict.fromkeys(data.names if isinstance(data, Stored) else data, ())
     others = {find_name(names, name, role) for role, name in spec.roles.items()}
     others |= {find_name(names, name, "target") for name in spec.targets}
     labelled = {find_name(names, name, "categories") for name in spec.categories or []}

@@ -1,56 +1,60 @@
 """From what a request holds to a core table."""
 
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING
 
-import msgspec
 import numpy as np
 from msgspec import Raw
 
 from kernelwright.core.data.table import Table, row_count
-from kernelwright.core.errors import InputError
 from kernelwright.core.model import Model
 from kernelwright.core.report import Notice
+from kernelwright.service.api.stored import Stored, find_stored, names_datasets
 from kernelwright.service.api.table_replies import Lines
-from kernelwright.service.errors import NotFound
 from kernelwright.service.parts import Service
 from kernelwright.service.settings import Settings
-from kernelwright.service.store.datasets import Dataset
 from kernelwright.service.tables.files import read_file
-from kernelwright.service.tables.json_tables import JsonTable, matrix_texts, opening, table_texts
+from kernelwright.service.tables.json_tables import JsonTable, matrix_texts, table_texts
 from kernelwright.service.tables.reading.options import Reading, ReadOptions, Wanted, named
 
 if TYPE_CHECKING:
     import polars as pl
 
 
-def is_dataset_id(text: Raw | None) -> bool:
-    return text is not None and opening(text) == '"'
+def find_table(service: Service, text: Raw, role: str, labels: frozenset[str] = frozenset()) -> JsonTable | Stored:
+    if names_datasets(text):
+        return find_stored(service, text, role)
+    return JsonTable(table_texts(text, role, service.settings), role, service.settings, labels)
 
 
-def find_table(service: Service, text: Raw, role: str, labels: frozenset[str] = frozenset()) -> JsonTable | Dataset:
-    if not is_dataset_id(text):
-        return JsonTable(table_texts(text, role, service.settings), role, service.settings, labels)
-    try:
-        return service.store.datasets.get(msgspec.json.decode(text, type=str))
-    except NotFound as error:
-        raise InputError(f"{role} is text, which stands for a dataset's id. {error}") from None
-
-
-def stored_table(service: Service, dataset: Dataset) -> Table:
-    service.pool.rows.hold(2 * dataset.blob.size)  # Its file, and the arrays that are read from it.
-    return service.store.datasets.table(dataset)
+def stored_table(service: Service, stored: Stored) -> Table:
+    service.pool.rows.hold(2 * stored.size)  # Its files, and the arrays that are read from them.
+    return stored.read(service.store.datasets)
 
 
 def training_table(settings: Settings, matrix: Raw, target: Raw) -> JsonTable:
     return JsonTable({**matrix_texts(matrix, None, settings), "y": target}, "X and y", settings)
 
 
-def model_table(service: Service, model: Model, data: Raw | None, matrix: Raw | None, target: Raw | None) -> Table:
-    """Rows for a fitted model, from `data` or else from `X` and perhaps `y`."""
+def model_table(
+    service: Service,
+    model: Model,
+    data: Raw | None,
+    matrix: Raw | None,
+    target: Raw | None,
+    also: Callable[[list[str]], Iterable[str]],
+) -> Table:
+    """Rows for a fitted model, from `data` or else from `X` and perhaps `y`.
+
+    `also` picks, from the names of the columns, those that are used beside the inputs.
+    """
     labels = frozenset(feature.name for feature in model.features if feature.type == "category")
     if data is not None:
         found = find_table(service, data, "data", labels)
-        return stored_table(service, found) if isinstance(found, Dataset) else found
+        if not isinstance(found, Stored):
+            return found
+        found.check([*(feature.name for feature in model.inputs), *also(found.names)])
+        return stored_table(service, found)
     assert matrix is not None
     texts = matrix_texts(matrix, [feature.name for feature in model.inputs], service.settings)
     if target is None:
@@ -71,7 +75,7 @@ def kept_columns(settings: Settings, table: Table, data: Raw | None, keep: str) 
         return {}
     from kernelwright.service.tables.frames import as_written  # polars is slow to import.
 
-    texts = {} if data is None or is_dataset_id(data) else table_texts(data, "data", settings)
+    texts = {} if data is None or names_datasets(data) else table_texts(data, "data", settings)
     columns = {name: texts[name] if name in texts else table[name] for name in named(keep, table, "keep")}
     return {name: as_written(column) for name, column in columns.items()}
 

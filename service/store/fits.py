@@ -3,7 +3,7 @@
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Literal
 
 from sqlalchemy import ColumnElement, Connection, RowMapping, bindparam, delete, exists, func, insert, select, update
 
@@ -18,7 +18,7 @@ from kernelwright.service.store.database import Database
 from kernelwright.service.store.job import JOB, Job, Notes, Role
 from kernelwright.service.store.retries import Retry
 from kernelwright.service.store.schema import QUEUED, UNFINISHED, datasets, fits, results, versions
-from kernelwright.service.store.table_files import Inline, inline_table, put_table
+from kernelwright.service.store.table_files import Inline, Joined, inline_table, put_table
 
 State = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 
@@ -58,6 +58,13 @@ def _record(row: RowMapping) -> FitRecord:
     return FitRecord(error=error, **{name: row[name] for name in FitRecord.__annotations__ if name != "error"})
 
 
+def _dataset_id(connection: Connection, blob: Blob) -> str:
+    found: str | None = connection.scalar(_DATASET, {"file": blob.key})
+    if found is None:
+        raise NotFound("A dataset of this request has just been deleted.")
+    return found
+
+
 def ended(state: State, failure: Failure | None = None) -> dict[str, object]:
     """The columns of a fit that ends now."""
     error = {"error_code": failure.code, "error_detail": failure.detail} if failure else {}
@@ -89,16 +96,16 @@ class Fits:
         self,
         model: str | None,
         spec: FitSpec,
-        tables: Mapping[Role, Table | Blob],
+        tables: Mapping[Role, Table | Blob | Joined],
         retry: Retry | None = None,
         notes: Notes | None = None,
     ) -> str:
         """Queue a fit durably, and give its id. A `Blob` among the tables is a dataset's."""
         self.blobs.storage.check()
-        sources: dict[Role, Blob | Inline] = {}
+        sources: dict[Role, Blob | Inline | Joined] = {}
         large: dict[Role, Table] = {}
         for role, table in tables.items():
-            if isinstance(table, Blob):
+            if isinstance(table, Blob | Joined):
                 sources[role] = table
             elif len(table) * row_count(table) <= _MOST_INLINE_CELLS:
                 sources[role] = inline_table(table)
@@ -115,12 +122,12 @@ class Fits:
             raise Busy(f"The queue is full: it holds {most:,} fits ({variable('max_queue')}). Try again shortly.")
         for key in job.own_files:
             orphans.adopt(connection, key)
-        files = {
-            role: at.key for role, at in job.tables.items() if isinstance(at, Blob) and at.key not in job.own_files
-        }
-        ids: dict[Role, Any] = {role: connection.scalar(_DATASET, {"file": key}) for role, key in files.items()}
-        if None in ids.values():
-            raise NotFound("A dataset of this fit has just been deleted.")
+        ids: dict[Role, str | list[str]] = {}
+        for role, at in job.tables.items():
+            if isinstance(at, Joined):
+                ids[role] = [_dataset_id(connection, part) for part in at.parts]
+            elif isinstance(at, Blob) and at.key not in job.own_files:
+                ids[role] = _dataset_id(connection, at)
         row = {
             "id": (fit_id := new_id()),
             "model": model,

@@ -8,7 +8,7 @@ from pydantic import ConfigDict, TypeAdapter, with_config
 
 from kernelwright.core.spec import FitSpec
 from kernelwright.service.store.blobs import Blob
-from kernelwright.service.store.table_files import Inline
+from kernelwright.service.store.table_files import Inline, Joined, files_of
 
 Role = Literal["data", "test", "holdout"]
 
@@ -31,9 +31,9 @@ class Job:
     """Kept in the catalogue, as JSON, until its fit ends."""
 
     spec: FitSpec
-    tables: dict[Role, Blob | Inline]
+    tables: dict[Role, Blob | Inline | Joined]
     notes: Notes = Notes()
-    datasets: dict[Role, str] = field(default_factory=dict)
+    datasets: dict[Role, str | list[str]] = field(default_factory=dict)
     """The ids of those tables that are datasets."""
     format: Literal[1] = 1
 
@@ -50,7 +50,7 @@ class Job:
 
     @property
     def files(self) -> list[Blob]:
-        return [table for table in self.tables.values() if isinstance(table, Blob)]
+        return [blob for table in self.tables.values() for blob in files_of(table)]
 
     @property
     def own_files(self) -> list[str]:

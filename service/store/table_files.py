@@ -9,6 +9,7 @@ from kernelwright.core.data.table import Categories, Column, Table, column_type
 from kernelwright.service.errors import Damaged
 from kernelwright.service.row_numbers import NumberedTable
 from kernelwright.service.store.blobs import Arrays, Blob, Blobs
+from kernelwright.service.store.joining import join_tables
 
 FORMAT = 1
 
@@ -18,6 +19,13 @@ class Inline:
     header: str
     arrays: dict[str, tuple[str, bytes]]
     """Each one's dtype and content."""
+
+
+@dataclass(frozen=True)
+class Joined:
+    """Datasets' files, to be read as one table."""
+
+    parts: list[Blob]
 
 
 def _pack(table: Table) -> tuple[str, Arrays]:
@@ -34,6 +42,10 @@ def _pack(table: Table) -> tuple[str, Arrays]:
     return json.dumps(header), arrays
 
 
+def files_of(source: Blob | Inline | Joined) -> list[Blob]:
+    return source.parts if isinstance(source, Joined) else [source] if isinstance(source, Blob) else []
+
+
 def inline_table(table: Table) -> Inline:
     header, arrays = _pack(table)
     return Inline(header, {name: (array.dtype.str, array.tobytes()) for name, array in arrays.items()})
@@ -43,7 +55,9 @@ def put_table(blobs: Blobs, key: str, table: Table) -> Blob:
     return blobs.put(key, *_pack(table))
 
 
-def get_table(blobs: Blobs, source: Blob | Inline, what: str) -> Table:
+def get_table(blobs: Blobs, source: Blob | Inline | Joined, what: str) -> Table:
+    if isinstance(source, Joined):
+        return join_tables(get_table(blobs, part, f"part {at} of {what}") for at, part in enumerate(source.parts, 1))
     if isinstance(source, Blob):
         text, arrays = blobs.get(source, what)
     else:

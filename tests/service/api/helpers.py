@@ -52,6 +52,10 @@ def fit(client, model=None, **fields):
     return ok(client.post("/v1/fits", json=fit_body(model, **fields)), 201)
 
 
+def upload(client, table):
+    return ok(client.post("/v1/datasets", json={"data": table}), 201)["id"]
+
+
 def predict(client, ref, **body):
     return ok(client.post(f"/v1/models/{ref}/predict", json=body))
 

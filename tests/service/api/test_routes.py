@@ -175,7 +175,7 @@ def test_a_retried_upload_makes_one_dataset(client):
 def test_a_large_fit_names_the_columns_that_its_test_table_has(client):
     data = {"time": list(range(140_000)), "y": [0] * 140_000}
     reply = client.post("/v1/fits", json=fit_body(data=data, test={"tme": [1], "y": [1]}))
-    assert "'time' is not among 'tme', 'y'" in refusal(reply)
+    assert "the column 'time'; the table has 'tme', 'y'" in refusal(reply)
 
 
 @pytest.mark.parametrize(("bare", "quoted"), [("k1", '"k1"'), ('a"b\\', r'"a\"b\\"')])
