@@ -20,8 +20,8 @@ EXACT = 1e-6
 """Of the target's spread."""
 DETERMINED = 1e-10
 """Times the trace. Under this ridge, rounding alone moves the formula's own answer by more than `EXACT`."""
-_FEW_ROWS = 20_000
-"""Up to here, keeping every row as a centre costs less than finding out which centres to add."""
+_FEW_ROWS, _ROWS_A_CENTRE = 20_000, 64
+"""Up to either, keeping every row as a centre costs less than finding out which centres to add."""
 _PROBES = 256
 """Points between the rows at which the error is bounded."""
 
@@ -35,7 +35,8 @@ def covering(rows: Rows, fit: Expansion, factor: Factor, alpha: Array) -> Expans
     if np.sqrt(max(1 - np.vecdot(known.T, known.T).min(), 0) * (alpha**2 @ np.abs(factor.residuals))) <= allowed:
         return fit
     alpha[factor.pivots] = -factor.coefficients(alpha @ factor.features)
-    if len(rows) > _FEW_ROWS and (patched := _patched(rows, fit, Expansion(fit.kernel, rows.x, alpha, 0), allowed)):
+    many = len(rows) > max(_FEW_ROWS, _ROWS_A_CENTRE * len(fit.centres))
+    if many and (patched := _patched(rows, fit, Expansion(fit.kernel, rows.x, alpha, 0), allowed)):
         return patched
     alpha[factor.pivots] += fit.coefficients
     return replace(fit, centres=rows.x, coefficients=alpha)
