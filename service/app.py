@@ -20,7 +20,18 @@ from starlette.exceptions import HTTPException
 
 from kernelwright.core.runtime import serial_blas
 from kernelwright.service.access import Access
-from kernelwright.service.api import datasets, fits, inference, insight, models, page, plots, predictions, probes
+from kernelwright.service.api import (
+    background,
+    datasets,
+    fits,
+    inference,
+    insight,
+    models,
+    page,
+    plots,
+    predictions,
+    probes,
+)
 from kernelwright.service.api.documentation import openapi
 from kernelwright.service.api.guard import Guard
 from kernelwright.service.api.observer import Observer
@@ -73,7 +84,7 @@ async def _running(settings: Settings, epoch: c_int64, _: FastAPI) -> AsyncItera
         stack.enter_context(serial_blas)
         pool = stack.enter_context(closing(Pool(settings)))
         serving = Serving(store.models, settings.model_cache // settings.workers, epoch)
-        waiting = Waiting(store.fits)
+        waiting = Waiting()
         runner = Runner(store, settings, on_end=waiting.notify)
         stack.push_async_callback(asyncio.to_thread, runner.stop)
         await asyncio.to_thread(runner.start)
@@ -115,7 +126,7 @@ def create_app(settings: Settings, epoch: c_int64 | None = None) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
         exception_handlers={HTTPException: answer_error, RequestValidationError: answer_error},
     )
-    for resource in (fits, models, insight, predictions, plots, datasets, inference, probes, page):
+    for resource in (fits, models, insight, predictions, background, plots, datasets, inference, probes, page):
         strict = resource.router.prefix.startswith("/v1/")
         app.include_router(resource.router, dependencies=[Depends(refuse_unknown_query)] if strict else [])
     routes = [route for route in predictions.router.routes + inference.router.routes if isinstance(route, APIRoute)]

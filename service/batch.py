@@ -23,18 +23,23 @@ _FEW_VALUES = 10_000
 """The answers for these cannot matter to the memory."""
 _WORKING_BYTES = 256
 """What the core may use meanwhile for each value of a row, and for its answer."""
+_IN_THE_BACKGROUND = ", or store them as a dataset and predict in the background with POST /v1/predictions"
 
 
 def rough_seconds(model: Model, rows: int, bounded: bool, slopes: bool) -> float:
     return model.seconds(rows) * (1 + _INTERVAL_PASSES * bounded + _SLOPE_PASSES * slopes)
 
 
-def check_time(pool: Pool, rows: int, seconds: float) -> None:
+def chunk_height(memory: int, inputs: int, quantiles: int) -> int:
+    return max(_PILOT_ROWS, memory // (_WORKING_BYTES * (inputs + 1 + quantiles // 4)))
+
+
+def check_time(pool: Pool, rows: int, seconds: float, also: str = _IN_THE_BACKGROUND) -> None:
     """`seconds` are one thread's."""
     if (seconds := seconds / pool.cores) > (limit := current().time_limit):
         raise BudgetError(
             f"Predicting {rows:,} rows would take about {seconds:,.3g} s, and the limit is {limit:g} s "
-            f"({variable('predict_time_limit')}). Send them in smaller batches."
+            f"({variable('predict_time_limit')}). Send them in smaller batches{also}."
         )
 
 
@@ -87,7 +92,5 @@ class Batch:
 
     def predict(self) -> Prediction:
         """The settings fix the chunks, since an answer's last digits can depend on the rows computed with it."""
-        height = max(
-            _PILOT_ROWS, self.pool.memory // 32 // (_WORKING_BYTES * (self.x.shape[1] + 1 + len(self.quantiles) // 4))
-        )
+        height = chunk_height(self.pool.memory // 32, self.x.shape[1], len(self.quantiles))
         return joined(self._chunks(height), len(self.x)) if len(self.x) > height else self._predicted(slice(None))

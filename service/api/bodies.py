@@ -11,13 +11,16 @@ from kernelwright.core.errors import InputError
 from kernelwright.core.spec import Average, CrossValidation, FitSpec, Interval, Member
 from kernelwright.service.names import NAME, model_name
 from kernelwright.service.store.job import Notes
+from kernelwright.service.tables.reading.options import LIST
 
 Base = TypeVar("Base")
 
 STRICT = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False, use_attribute_docstrings=True)
 
 
-def _text_of_table(position: int, info: ValidationInfo[list[Raw]]) -> Raw:
+def _text_of_table(position: int | None, info: ValidationInfo[list[Raw]]) -> Raw:
+    if position is None:
+        raise InputError("data is required, and may not be null.")
     return info.context[position]
 
 
@@ -92,14 +95,31 @@ class ScoreRequest(_Rows):
 
 
 @dataclass(frozen=True, kw_only=True, config=STRICT)
-class PredictRequest(_Rows):
-    """The rows to predict."""
-
+class _Wanted:
     interval: Interval | None = None
     slopes: bool = False
     """Whether to give the curve's slope along each feature."""
     quantiles: list[float] | None = None
     """Probabilities, such as [0.05, 0.5], at which to give the quantiles of a new observation."""
+
+
+@dataclass(frozen=True, kw_only=True, config=STRICT)
+class PredictRequest(_Wanted, _Rows):
+    """The rows to predict."""
+
+
+@dataclass(frozen=True, kw_only=True, config=STRICT)
+class BackgroundRequest(_Wanted):
+    """Stored rows to predict in the background."""
+
+    model: str
+    """`ozone`, `ozone@3` or `ozone@production`: the version that it means when the request is accepted."""
+    data: Annotated[_Bulk, WithJsonSchema({"anyOf": [_DATASET, _PARTS]})]
+    """A dataset's id, or a list of them."""
+    keep: Annotated[str, Field(pattern=LIST, max_length=10_000)] | list[str] = ""
+    """Columns to copy to the answers: a list, names between commas, or `*` for all."""
+    expires_in: Annotated[float, Field(gt=0, le=10**9)] | None = None
+    """The seconds after which to delete the answers, from when they are ready."""
 
 
 _Short = Annotated[str, Field(max_length=250)]
@@ -165,4 +185,12 @@ class AliasRequest:
     version: Annotated[int, Field(ge=1, lt=10**9)]
 
 
-BODIES: tuple[type[Any], ...] = (FitRequest, PredictRequest, ScoreRequest, DatasetRequest, AliasRequest, NotesRequest)
+BODIES: tuple[type[Any], ...] = (
+    FitRequest,
+    PredictRequest,
+    BackgroundRequest,
+    ScoreRequest,
+    DatasetRequest,
+    AliasRequest,
+    NotesRequest,
+)

@@ -30,10 +30,10 @@ from kernelwright.service.api.tables import stored_table
 from kernelwright.service.parts import Service
 from kernelwright.service.pool import Lane
 from kernelwright.service.store import datasets
+from kernelwright.service.summary import SUMMARY, summarise
 from kernelwright.service.tables.files import read_file
 from kernelwright.service.tables.json_tables import JsonTable, table_texts
 from kernelwright.service.tables.reading.options import Reading, ReadOptions
-from kernelwright.service.tables.summary import SUMMARY, summarise
 
 router = APIRouter(prefix="/v1/datasets", tags=["datasets"])
 
@@ -116,5 +116,5 @@ async def get_dataset_rows(dataset_id: IdPath, request: Request, service: Parts)
 
 @router.delete("/{id}", status_code=204, responses=problem_responses(404, 409))
 def delete_dataset(dataset_id: IdPath, service: Parts) -> None:
-    """Delete a dataset that no unfinished fit needs. Models fitted on it keep working."""
+    """Delete a dataset that no unfinished fit or prediction needs. Models fitted on it keep working."""
     service.store.datasets.delete(dataset_id)

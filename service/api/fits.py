@@ -2,44 +2,26 @@
 
 import asyncio
 import json
+from functools import partial
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
-from pydantic import BaseModel, Field
 
 from kernelwright.core.report import CvReport
 from kernelwright.service.api import examples
-from kernelwright.service.api.bodies import FitRequest, ModelName
+from kernelwright.service.api.bodies import FitRequest
 from kernelwright.service.api.documentation import IdPath, RetryKey, documented_body
-from kernelwright.service.api.problems import problem, problem_responses
-from kernelwright.service.api.replies import DOCUMENTED, Fit, Page, PageQuery, reply
-from kernelwright.service.api.requests import Parts, adapter, departure, read_body
+from kernelwright.service.api.following import FollowQuery, JobsQuery, WaitQuery, accepted, awaited
+from kernelwright.service.api.problems import problem_responses
+from kernelwright.service.api.replies import Fit, Page, reply
+from kernelwright.service.api.requests import Parts, adapter, read_body
 from kernelwright.service.api.submission import submit
-from kernelwright.service.errors import Conflict, Failure
+from kernelwright.service.errors import Conflict
 from kernelwright.service.parts import Service
 from kernelwright.service.pool import Lane
-from kernelwright.service.store.fits import FitRecord, State
+from kernelwright.service.store.fits import FitRecord
 
 router = APIRouter(prefix="/v1/fits", tags=["fits"])
-
-_CANCELLED = Failure("cancelled", "The fit was cancelled while this request waited for it.")
-
-
-class WaitQuery(BaseModel):
-    model_config = DOCUMENTED
-
-    wait: float = Field(60, ge=0, le=86_400)
-    """The seconds to wait for the fit to end."""
-
-
-class FollowQuery(WaitQuery):
-    wait: float = Field(0, ge=0, le=86_400)
-    """The seconds to wait for the fit to end."""
-
-
-class FitsQuery(PageQuery):
-    state: State | None = None
-    model: ModelName | None = None
 
 
 class FitPage(Page[Fit]):
@@ -54,17 +36,6 @@ def _described(service: Service, record: FitRecord) -> Fit:
         service.serving.changed()  # Whoever hears of a version can predict from it at once, wherever it was made.
     fit: Fit = adapter(Fit).validate_python(vars(record) | {"result": result})
     return fit
-
-
-async def _awaited(request: Request, service: Service, fit_id: str, seconds: float) -> FitRecord:
-    """The wait is cut short if the client goes. The fit goes on."""
-    ending = asyncio.create_task(service.waiting.record(fit_id, seconds))
-    try:
-        with departure(request) as leaving:
-            await asyncio.wait([ending, leaving], return_when=asyncio.FIRST_COMPLETED)
-        return ending.result() if ending.done() else await service.waiting.record(fit_id, 0)
-    finally:
-        ending.cancel()
 
 
 @router.post(
@@ -84,15 +55,11 @@ async def create_fit(
     fit_id = await service.pool.run(submit, service, body, key, lane=Lane.for_body(body, writes=True))
     del body  # It may be large, and the wait long.
     service.pool.bodies.release()
-    record = await _awaited(request, service, fit_id, query.wait)
-    if query.wait and record.state in ("failed", "cancelled"):
-        return problem(record.error or _CANCELLED, fit=fit_id)
-    status = 201 if query.wait and record.state == "succeeded" else 202
-    return reply(_described(service, record), status, {"Location": f"/v1/fits/{fit_id}"})
+    return await accepted(request, service.store.fits, fit_id, query.wait, partial(_described, service))
 
 
 @router.get("", response_model=FitPage)
-async def list_fits(query: Annotated[FitsQuery, Query()], service: Parts) -> Response:
+async def list_fits(query: Annotated[JobsQuery, Query()], service: Parts) -> Response:
     """The fits, newest first."""
     found = await asyncio.to_thread(service.store.fits.recent, query.cursor, query.limit + 1, query.state, query.model)
     records, cursor = query.cut(found, lambda record: record.id)
@@ -102,7 +69,7 @@ async def list_fits(query: Annotated[FitsQuery, Query()], service: Parts) -> Res
 @router.get("/{id}", response_model=Fit, responses=problem_responses(404))
 async def get_fit(fit_id: IdPath, request: Request, query: Annotated[FollowQuery, Query()], service: Parts) -> Response:
     """A fit's state and progress, and its result or error."""
-    return reply(_described(service, await _awaited(request, service, fit_id, query.wait)))
+    return reply(_described(service, await awaited(request, service.store.fits, fit_id, query.wait)))
 
 
 @router.get("/{id}/cv", response_model=CvReport, responses=problem_responses(404, 409))

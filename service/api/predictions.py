@@ -170,7 +170,7 @@ async def predict(ref: RefPath, request: Request) -> Response:
 
 def _scoring(service: Service, loaded: Loaded, table: Table, notices: list[Notice] | None) -> Step:
     model, version, rows = loaded.model, loaded.version, rows_of(table)
-    check_time(service.pool, rows, seconds := model.seconds(rows))
+    check_time(service.pool, rows, seconds := model.seconds(rows), also="")
     service.pool.rows.hold(8 * rows * (len(table) + _SCORING_COPIES * (len(model.features) + 1)))
 
     def work() -> Response:

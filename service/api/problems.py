@@ -16,6 +16,7 @@ from kernelwright.core.errors import quoted
 from kernelwright.service.api.prefix import route_path
 from kernelwright.service.api.validation import FieldError, InvalidFields, parameter_errors
 from kernelwright.service.errors import INTERNAL, Failure, failure_of
+from kernelwright.service.store.job import JobKind
 
 log = logging.getLogger(__name__)
 
@@ -69,12 +70,14 @@ class Problem(BaseModel):
     """The fields at fault."""
     fit: str | None = None
     """The id of the fit that did not succeed."""
+    prediction: str | None = None
+    """Likewise, of a prediction in the background."""
 
 
 def problem(
     failure: Failure,
     errors: list[FieldError] | None = None,
-    fit: str | None = None,
+    job: Mapping[JobKind, str] | None = None,
     headers: Mapping[str, str] | None = None,
 ) -> Response:
     status = STATUSES.get(failure.code, 500)
@@ -85,7 +88,8 @@ def problem(
         code=failure.code,
         detail=failure.detail[:_LONGEST_DETAIL],
         errors=errors,
-        fit=fit,
+        fit=job.get("fit") if job else None,
+        prediction=job.get("prediction") if job else None,
     )
     return Response(document.model_dump_json(exclude_none=True), status, headers or _HEADERS.get(status), MEDIA_TYPE)
 

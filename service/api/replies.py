@@ -20,7 +20,7 @@ from kernelwright.service.errors import Failure
 from kernelwright.service.names import NUMBER
 from kernelwright.service.store.fits import State
 from kernelwright.service.store.model_files import Signature
-from kernelwright.service.tables.summary import TableSummary
+from kernelwright.service.summary import TableSummary
 
 Item = TypeVar("Item")
 Record = TypeVar("Record")
@@ -47,9 +47,7 @@ class FitResult(FitReport):
 
 
 @dataclass(frozen=True, kw_only=True, config=DOCUMENTED)
-class Fit:
-    """A fit, and its result once it has succeeded."""
-
+class _Queued:
     id: str
     state: State
     progress: float
@@ -60,8 +58,34 @@ class Fit:
     finished_at: datetime | None = None
     attempts: int
     """How often it was started. More than once means that a server died under it."""
-    result: FitResult | None = None
     error: Failure | None = None
+
+
+@dataclass(frozen=True, kw_only=True, config=DOCUMENTED)
+class Fit(_Queued):
+    """A fit, and its result once it has succeeded."""
+
+    result: FitResult | None = None
+
+
+@dataclass(frozen=True, kw_only=True, config=DOCUMENTED)
+class BackgroundResult:
+    model: str
+    version: int
+    dataset: str
+    """The id of the dataset that holds the answers, in the input's order."""
+    rows: int
+    flags: dict[str, int]
+    """The number of rows under each flag that has any."""
+
+
+@dataclass(frozen=True, kw_only=True, config=DOCUMENTED)
+class BackgroundPrediction(_Queued):
+    """A prediction in the background, and its result once it has succeeded."""
+
+    model: str = field()
+    version: int
+    result: BackgroundResult | None = None
 
 
 @dataclass(frozen=True, kw_only=True, config=DOCUMENTED)

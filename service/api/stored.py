@@ -16,8 +16,8 @@ from kernelwright.service.store.blobs import Blob
 from kernelwright.service.store.datasets import Dataset, Datasets
 from kernelwright.service.store.joining import join_tables
 from kernelwright.service.store.table_files import Joined
+from kernelwright.service.summary import SUMMARY
 from kernelwright.service.tables.json_tables import opening
-from kernelwright.service.tables.summary import SUMMARY
 
 MOST_PARTS = 1_000
 _IDS = re.compile(rb'(\[\s*)?"')

@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from kernelwright.core.arrays import Index, Mask
-from kernelwright.core.data.table import Categories, Column
+from kernelwright.core.data.table import Column
 from kernelwright.core.model import Prediction
 from kernelwright.core.report import Notice
+from kernelwright.service.answer_columns import answer_columns, kept_name
 from kernelwright.service.chunks import emptied
 
 if TYPE_CHECKING:
@@ -42,29 +43,6 @@ def table_headers(ref: str, notices: list[Notice] | None) -> dict[str, str]:
     return {"Kernelwright-Model": ref} | ({"Kernelwright-Notices": text} if notices else {})
 
 
-def _answer_columns(found: Prediction) -> dict[str, Column]:
-    columns: dict[str, Column] = {"prediction": found.predictions}
-    if found.lower is not None and found.upper is not None:
-        columns |= {"lower": found.lower, "upper": found.upper}
-    columns |= {f"quantile_{name}": values for name, values in (found.quantiles or {}).items()}
-    if found.probabilities:
-        each = np.array([*found.probabilities.values()])
-        columns["label"] = Categories(
-            np.where(np.isnan(each[0]), -1, each.argmax(axis=0)).astype(np.int32), (*found.probabilities,)
-        )
-        columns |= {f"probability_{label}": values for label, values in found.probabilities.items()}
-    columns |= {f"slope_{name}": slopes for name, slopes in (found.slopes or {}).items()}
-    bits = np.zeros(len(found.predictions), dtype=np.int32)
-    for bit, rows in enumerate(found.flags.values()):
-        bits[rows] |= 1 << bit
-    sets = range(1, 1 << len(found.flags))
-    levels = [" ".join(flag for bit, flag in enumerate(found.flags) if members >> bit & 1) for members in sets]
-    columns["flags"] = Categories(bits - 1, tuple(levels))
-    for target, own in (found.targets or {}).items():
-        columns |= {f"{target}.{name}": column for name, column in _answer_columns(own).items()}
-    return columns
-
-
 def _blanked(found: Prediction, blank: Mask) -> Prediction:
     flags = {flag: rows[~blank[rows]] for flag, rows in found.flags.items()} | {"not_data": np.flatnonzero(blank)}
     return replace(
@@ -90,16 +68,13 @@ class Lines:
         return _blanked(found, np.isin(np.arange(start, start + len(found.predictions)), self.not_data))
 
     def columns(self, found: Prediction, start: int = 0) -> "dict[str, Column | pl.Series]":
-        """For `tables.writing`. The reply's own names are fixed, so a kept column gives way to them."""
+        """For `tables.writing`."""
         import polars as pl  # It is slow to import.
 
         count, kept = len(found.predictions), dict[str, Column | pl.Series]()
-        own: dict[str, Column | pl.Series] = {**_answer_columns(found)}
+        own: dict[str, Column | pl.Series] = {**answer_columns(found)}
         if self.first_row is not None:
             own["row"] = pl.int_range(self.first_row + start, self.first_row + start + count, eager=True)
         for name, cells in self.kept.items():
-            shown = name
-            while shown in own or (shown != name and shown in self.kept):
-                shown = f"input_{shown}"
-            kept[shown] = cells.slice(start, count)
+            kept[kept_name(name, self.kept, own)] = cells.slice(start, count)
         return kept | own

@@ -7,29 +7,32 @@ from pydantic import ByteSize
 from kernelwright.core.runtime import Runtime
 from kernelwright.service.errors import Failure
 from kernelwright.service.settings import MIB, Settings, variable
-from kernelwright.service.store.job import Job, Product
+from kernelwright.service.store.job import Job, JobKind, PredictionJob, Success
 
 
 @dataclass(frozen=True)
 class Order:
-    job: Job
-    model_key: str | None
-    """Where to put the model, if it is to be kept."""
+    job: Job | PredictionJob
+    file_key: str | None
+    """Where to put the model, if it is to be kept, or a prediction's answers."""
     threads: int
     """Its share of the cores, until the server sends another number."""
 
 
-Outcome = Product | Failure
+Outcome = Success | Failure
 Message = float | Outcome
 """A number is the share done. A worker says 0 when it is warm."""
 
 _INTERPRETER = 128 * MIB
-LESS_WORK = "Use fewer rows, features or candidates, or set `max_rank`."
+LESS_WORK: dict[JobKind, str] = {
+    "fit": "Use fewer rows, features or candidates, or set `max_rank`.",
+    "prediction": "Predict fewer rows at a time.",
+}
 
 
-def out_of_memory(settings: Settings) -> Failure:
+def out_of_memory(settings: Settings, kind: JobKind) -> Failure:
     limit = f"{ByteSize(settings.fit_memory).human_readable()} ({variable('fit_memory')})"
-    return Failure("memory_limit", f"The fit was stopped at the memory limit of {limit}. {LESS_WORK}")
+    return Failure("memory_limit", f"The {kind} was stopped at the memory limit of {limit}. {LESS_WORK[kind]}")
 
 
 def fit_runtime(settings: Settings) -> Runtime:

@@ -144,7 +144,12 @@ class Runner:
         state = "stopped" if outcome is None else "failed" if isinstance(outcome, Failure) else "succeeded"
         metrics.fit_ended(state, seconds := time.monotonic() - started)
         code = {"code": outcome.code} if isinstance(outcome, Failure) else {}
-        log.info("A fit %s", state, extra={"fit": claim.id, "model": claim.model, "seconds": round(seconds, 3), **code})
+        log.info(
+            "A %s %s",
+            claim.job.kind,
+            state,
+            extra={claim.job.kind: claim.id, "model": claim.model, "seconds": round(seconds, 3), **code},
+        )
         if worker.memory > self._settings.fit_memory // 2:
             worker.kill()  # What one fit has left behind must not count against the next.
 

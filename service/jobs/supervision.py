@@ -10,7 +10,7 @@ from kernelwright.service.jobs.orders import LESS_WORK, Order, Outcome, out_of_m
 from kernelwright.service.jobs.presence import Presence
 from kernelwright.service.jobs.process import WorkerDied, WorkerProcess
 from kernelwright.service.settings import Settings, variable
-from kernelwright.service.store.job import Product
+from kernelwright.service.store.job import JobKind
 from kernelwright.service.store.queue import Claim, Queue
 
 _WATCH_EVERY = 0.05
@@ -30,22 +30,24 @@ class Supervision:
         """None if the fit is no longer this process's to finish. A worker that has not answered is killed."""
         answer = None
         try:
-            worker.send(Order(claim.job, claim.model_key, self._threads(claim.alongside)))
+            worker.send(Order(claim.job, claim.file_key, self._threads(claim.alongside)))
             started = renewed = time.monotonic()
             progress = 0.0
             while not self.stopping.is_set():
                 message = worker.receive(_WATCH_EVERY)
-                if isinstance(message, Product | Failure):
+                if isinstance(message, Outcome):
                     return (answer := message)
                 progress, now = message or progress, time.monotonic()
-                if failure := self._past_limits(now - started, worker.memory):
+                if failure := self._past_limits(claim.job.kind, now - started, worker.memory):
                     return failure
                 if now - renewed >= _RENEW_EVERY:
                     if not self._renew(claim, worker, progress):
                         break
                     renewed = time.monotonic()
         except WorkerDied as death:
-            return Failure("worker_died", f"The fit's process died ({death}). The system may have run out of memory.")
+            return Failure(
+                "worker_died", f"The {claim.job.kind}'s process died ({death}). The system may have run out of memory."
+            )
         finally:
             if answer is None:
                 worker.kill()
@@ -61,10 +63,10 @@ class Supervision:
             worker.share(self._threads(self.queue.running({claim.owner, *self.presence.neighbours}) - 1))
         return True
 
-    def _past_limits(self, seconds: float, memory: int) -> Failure | None:
+    def _past_limits(self, kind: JobKind, seconds: float, memory: int) -> Failure | None:
         if seconds > self.settings.fit_time_limit:
             limit = f"{self.settings.fit_time_limit:g} s ({variable('fit_time_limit')})"
-            return Failure("time_limit", f"The fit was stopped at the time limit of {limit}. {LESS_WORK}")
+            return Failure("time_limit", f"The {kind} was stopped at the time limit of {limit}. {LESS_WORK[kind]}")
         if memory > self.settings.fit_memory:
-            return out_of_memory(self.settings)
+            return out_of_memory(self.settings, kind)
         return None

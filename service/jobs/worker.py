@@ -1,4 +1,7 @@
-"""A worker process: it reads a job's tables, fits, and writes the model. It never touches the catalogue."""
+"""A worker process: it reads a job's tables, fits, and writes the model; or it predicts, and writes the answers.
+
+It never touches the catalogue.
+"""
 
 import fcntl
 import logging
@@ -17,6 +20,7 @@ import numpy as np
 import psutil
 from pydantic import TypeAdapter
 
+from kernelwright.core.data.table import row_count
 from kernelwright.core.errors import InputError
 from kernelwright.core.fitting import fit
 from kernelwright.core.report import CvReport, FitReport
@@ -24,14 +28,16 @@ from kernelwright.core.runtime import Cluster, Result, serial_blas, using
 from kernelwright.core.spec import FitSpec, KernelRidge, NadarayaWatson
 from kernelwright.service.errors import ServiceError, Unavailable, failure_of
 from kernelwright.service.jobs.orders import Order, Outcome, fit_runtime, out_of_memory
+from kernelwright.service.jobs.predicting import answer_parts
 from kernelwright.service.logs import start_logging
 from kernelwright.service.row_numbers import naming_rows, numbering
 from kernelwright.service.settings import MIB, Settings, variable
 from kernelwright.service.store.backends import open_storage
 from kernelwright.service.store.blobs import Blobs
-from kernelwright.service.store.job import Product
-from kernelwright.service.store.model_files import SIGNATURE, put_model, signature_of
-from kernelwright.service.store.table_files import get_table
+from kernelwright.service.store.job import Answered, Job, PredictionJob, Product
+from kernelwright.service.store.model_files import SIGNATURE, get_model, put_model, signature_of
+from kernelwright.service.store.table_files import get_table, put_table
+from kernelwright.service.summary import SUMMARY, summarise
 
 log = logging.getLogger("kernelwright.worker")
 
@@ -77,28 +83,37 @@ def _patiently(use: Callable[..., Result], blobs: Blobs, *arguments: object) -> 
     return use(blobs, *arguments)
 
 
-def _produce(order: Order, blobs: Blobs) -> Product:
-    tables = {role: _patiently(get_table, blobs, at, f"the {role} table") for role, at in order.job.tables.items()}
+def _produce(job: Job, key: str | None, blobs: Blobs) -> Product:
+    tables = {role: _patiently(get_table, blobs, at, f"the {role} table") for role, at in job.tables.items()}
     with naming_rows(tables["data"], tables.get("test"), tables.get("holdout")):
         data, test, holdout = tables["data"], tables.get("test"), tables.get("holdout")
-        fitted = fit(data, order.job.spec, test=test, holdout=holdout, row_number=numbering(data))
+        fitted = fit(data, job.spec, test=test, holdout=holdout, row_number=numbering(data))
     return Product(
         report=_REPORT.dump_json(fitted.report, exclude_defaults=True).decode(),
         cv=_CV.dump_json(fitted.cv, exclude_defaults=True) if fitted.cv else None,
         signature=SIGNATURE.dump_json(signature_of(fitted.model), exclude_defaults=True).decode(),
-        blob=_patiently(put_model, blobs, order.model_key, fitted.model) if order.model_key else None,
+        blob=_patiently(put_model, blobs, key, fitted.model) if key else None,
     )
+
+
+def _answer(job: PredictionJob, key: str | None, blobs: Blobs, settings: Settings) -> Answered:
+    model = _patiently(get_model, blobs, job.model, "the model")
+    table, flags = answer_parts(job, model, lambda part: _patiently(get_table, blobs, part, "the data"), settings)
+    summary = SUMMARY.dump_json(summarise(table, [])).decode()
+    return Answered(_patiently(put_table, blobs, key, table), summary, row_count(table), flags)
 
 
 def _attempt(order: Order, blobs: Blobs, settings: Settings) -> Outcome:
     try:
-        return _produce(order, blobs)
+        if isinstance(order.job, PredictionJob):
+            return _answer(order.job, order.file_key, blobs, settings)
+        return _produce(order.job, order.file_key, blobs)
     except (InputError, ServiceError) as error:
         return failure_of(error)
     except MemoryError:
-        return out_of_memory(settings)
+        return out_of_memory(settings, order.job.kind)
     except Exception as error:
-        log.exception("A fit met a fault")
+        log.exception("A %s met a fault", order.job.kind)
         return failure_of(error)
 
 

@@ -3,16 +3,17 @@
 import time
 from dataclasses import asdict, dataclass
 
-from sqlalchemy import ColumnElement, RowMapping, Select, delete, insert, select, update
+from sqlalchemy import ColumnElement, Connection, RowMapping, delete, insert, select, update
 
 from kernelwright.core.data.table import Table
 from kernelwright.core.errors import quoted
-from kernelwright.service.errors import Conflict, Damaged, NotFound
+from kernelwright.service.errors import Damaged, NotFound
 from kernelwright.service.store import orphans, retries
 from kernelwright.service.store.blobs import Blob, Blobs, new_id
 from kernelwright.service.store.database import Database
+from kernelwright.service.store.needs import needed_by, require_unneeded
 from kernelwright.service.store.retries import Retry
-from kernelwright.service.store.schema import UNFINISHED, datasets, fits
+from kernelwright.service.store.schema import datasets
 from kernelwright.service.store.table_files import get_table, put_table
 
 
@@ -34,8 +35,13 @@ def _expired() -> ColumnElement[bool]:
     return datasets.c.expires_at.is_not(None) & (datasets.c.expires_at <= time.time())
 
 
-def _needed_by(key: ColumnElement[str] | str) -> Select[str]:
-    return select(fits.c.id).where(UNFINISHED, fits.c.job.contains(key))
+def publish(connection: Connection, blob: Blob, summary: str, retry: Retry | None, expires_in: float | None) -> Dataset:
+    """Make a reserved file a dataset, within the caller's transaction."""
+    dataset = Dataset(new_id(), now := time.time(), blob, summary, expires_in and now + expires_in)
+    row = {"id": dataset.id, "created_at": now, "summary": summary, "expires_at": dataset.expires_at}
+    connection.execute(insert(datasets), row | asdict(blob) | retries.columns(retry))
+    orphans.adopt(connection, blob.key)
+    return dataset
 
 
 def _dataset(row: RowMapping) -> Dataset:
@@ -62,16 +68,13 @@ class Datasets:
     def add(self, table: Table, summary: str, retry: Retry | None = None, expires_in: float | None = None) -> Dataset:
         with self.orphans.writing("datasets", 1) as [key]:
             blob = put_table(self.blobs, key, table)
-            dataset = Dataset(new_id(), now := time.time(), blob, summary, expires_in and now + expires_in)
             with self.database.write() as connection:
                 if retry:
                     lapsed = _expired() & (datasets.c.retry_key == retry.key)
                     connection.execute(update(datasets).where(lapsed).values(retry_key=None))
                 if not (first := retries.first_made(connection, datasets, retry)):
-                    row = {"id": dataset.id, "created_at": now, "summary": summary, "expires_at": dataset.expires_at}
-                    connection.execute(insert(datasets), row | asdict(blob) | retries.columns(retry))
-                    orphans.adopt(connection, key)
-        return self.get(first) if first else dataset
+                    return publish(connection, blob, summary, retry, expires_in)
+        return self.get(first)
 
     def get(self, dataset_id: str) -> Dataset:
         with self.database.read() as connection:
@@ -101,15 +104,14 @@ class Datasets:
             key = connection.scalar(select(datasets.c.key).where(datasets.c.id == dataset_id, ~_expired()))
             if key is None:
                 raise _no_such(dataset_id)
-            if user := connection.scalar(_needed_by(key).limit(1)):
-                raise Conflict(f"Fit {user} still needs this dataset. Wait for it, or cancel it.")
+            require_unneeded(connection, key, "dataset")
             connection.execute(delete(datasets).where(datasets.c.id == dataset_id))
             orphans.mark_for_deletion(connection, [key])
         self.orphans.remove([key])
 
     def delete_expired(self) -> bool:
         """Delete a batch of those that no unfinished fit needs, and say whether there may be more."""
-        unneeded = select(datasets.c.key).where(_expired(), ~_needed_by(datasets.c.key).exists()).limit(_BATCH)
+        unneeded = select(datasets.c.key).where(_expired(), ~needed_by(datasets.c.key).exists()).limit(_BATCH)
         with self.database.write(durable=False) as connection:
             keys = connection.scalars(unneeded).all()
             connection.execute(delete(datasets).where(datasets.c.key.in_(keys)))

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import ClassVar, Literal
 
 from sqlalchemy import ColumnElement, Connection, RowMapping, bindparam, delete, exists, func, insert, select, update
 
@@ -15,7 +15,7 @@ from kernelwright.service.settings import Settings, variable
 from kernelwright.service.store import orphans, retries
 from kernelwright.service.store.blobs import Blob, Blobs, new_id
 from kernelwright.service.store.database import Database
-from kernelwright.service.store.job import JOB, Job, Notes, Role
+from kernelwright.service.store.job import JOB, Job, JobKind, Notes, PredictionJob, Role
 from kernelwright.service.store.retries import Retry
 from kernelwright.service.store.schema import QUEUED, UNFINISHED, datasets, fits, results, versions
 from kernelwright.service.store.table_files import Inline, Joined, inline_table, put_table
@@ -39,7 +39,7 @@ class FitRecord:
     attempts: int
     version: int | None
     report: str | None
-    """A `FitReport`, as JSON."""
+    """A `FitReport`, or what a prediction made, as JSON."""
     error: Failure | None
 
 
@@ -47,7 +47,7 @@ class FitRecord:
 _RECORDS = select(*(column for column in fits.c if column.name != "job"), results.c.report).outerjoin(
     results, results.c.fit_id == fits.c.id
 )
-_RECORD = _RECORDS.where(fits.c.id == bindparam("fit_id"))
+_RECORD = _RECORDS.where(fits.c.id == bindparam("fit_id"), fits.c.kind == bindparam("kind"))
 _QUEUE_LENGTH = select(func.count()).where(QUEUED)
 _INSERT = insert(fits).values(state="queued", progress=0.0, attempts=0)
 _DATASET = select(datasets.c.id).where(datasets.c.key == bindparam("file"))
@@ -58,7 +58,7 @@ def _record(row: RowMapping) -> FitRecord:
     return FitRecord(error=error, **{name: row[name] for name in FitRecord.__annotations__ if name != "error"})
 
 
-def _dataset_id(connection: Connection, blob: Blob) -> str:
+def dataset_id_of(connection: Connection, blob: Blob) -> str:
     found: str | None = connection.scalar(_DATASET, {"file": blob.key})
     if found is None:
         raise NotFound("A dataset of this request has just been deleted.")
@@ -81,16 +81,74 @@ def end(connection: Connection, which: ColumnElement[bool], columns: dict[str, o
 
 
 @dataclass(frozen=True)
-class Fits:
+class Jobs:
+    """The queue's jobs of one kind."""
+
+    kind: ClassVar[JobKind]
     database: Database
     blobs: Blobs
     orphans: orphans.Orphans
     settings: Settings
 
     def find(self, retry: Retry) -> str | None:
-        """The id of the fit that this request made when it was first sent."""
+        """The id of the job that this request made when it was first sent."""
         with self.database.read() as connection:
             return retries.first_made(connection, fits, retry)
+
+    def _insert(
+        self,
+        connection: Connection,
+        job: Job | PredictionJob,
+        retry: Retry | None,
+        model: str | None,
+        version: int | None = None,
+    ) -> str:
+        if connection.execute(_QUEUE_LENGTH).scalar_one() >= (most := self.settings.max_queue):
+            raise Busy(f"The queue is full: it holds {most:,} fits ({variable('max_queue')}). Try again shortly.")
+        row = {
+            "id": (job_id := new_id()),
+            "kind": job.kind,
+            "model": model,
+            "version": version,
+            "created_at": time.time(),
+        }
+        connection.execute(_INSERT, row | {"job": JOB.dump_json(job).decode()} | retries.columns(retry))
+        return job_id
+
+    def get(self, job_id: str) -> FitRecord:
+        with self.database.read() as connection:
+            row = connection.execute(_RECORD, {"fit_id": job_id, "kind": self.kind}).mappings().first()
+        if row is None:
+            raise NotFound(f"There is no {self.kind} {quoted(job_id)}. GET /v1/{self.kind}s lists them.")
+        return _record(row)
+
+    def recent(self, before: str | None, limit: int, state: State | None, model: str | None) -> list[FitRecord]:
+        query = _RECORDS.where(fits.c.kind == self.kind).order_by(fits.c.id.desc()).limit(limit)
+        if before is not None:
+            query = query.where(fits.c.id < before)
+        if state is not None:
+            query = query.where(fits.c.state == state)
+        if model is not None:
+            query = query.where(fits.c.model == model)
+        with self.database.read() as connection:
+            return [_record(row) for row in connection.execute(query).mappings()]
+
+    def cancel(self, job_id: str) -> FitRecord:
+        """Its owner, wherever that is, finds out when it next renews the lease."""
+        with self.database.write() as connection:
+            unneeded = end(connection, (fits.c.id == job_id) & (fits.c.kind == self.kind), ended("cancelled"))
+        self.orphans.remove(unneeded)
+        record = self.get(job_id)
+        if record.state != "cancelled":
+            raise Conflict(
+                f"{self.kind.title()} {job_id} has already {record.state}. "
+                f"Only a queued or running {self.kind} can be cancelled."
+            )
+        return record
+
+
+class Fits(Jobs):
+    kind = "fit"
 
     def submit(
         self,
@@ -118,58 +176,21 @@ class Fits:
                 return first or self._enqueue(connection, model, Job(spec, sources, notes or Notes()), retry)
 
     def _enqueue(self, connection: Connection, model: str | None, job: Job, retry: Retry | None) -> str:
-        if connection.execute(_QUEUE_LENGTH).scalar_one() >= (most := self.settings.max_queue):
-            raise Busy(f"The queue is full: it holds {most:,} fits ({variable('max_queue')}). Try again shortly.")
         for key in job.own_files:
             orphans.adopt(connection, key)
         ids: dict[Role, str | list[str]] = {}
         for role, at in job.tables.items():
             if isinstance(at, Joined):
-                ids[role] = [_dataset_id(connection, part) for part in at.parts]
+                ids[role] = [dataset_id_of(connection, part) for part in at.parts]
             elif isinstance(at, Blob) and at.key not in job.own_files:
-                ids[role] = _dataset_id(connection, at)
-        row = {
-            "id": (fit_id := new_id()),
-            "model": model,
-            "created_at": time.time(),
-            "job": JOB.dump_json(replace(job, datasets=ids)).decode(),
-        }
-        connection.execute(_INSERT, row | retries.columns(retry))
-        return fit_id
-
-    def get(self, fit_id: str) -> FitRecord:
-        with self.database.read() as connection:
-            row = connection.execute(_RECORD, {"fit_id": fit_id}).mappings().first()
-        if row is None:
-            raise NotFound(f"There is no fit {quoted(fit_id)}. GET /v1/fits lists them.")
-        return _record(row)
-
-    def recent(self, before: str | None, limit: int, state: State | None, model: str | None) -> list[FitRecord]:
-        query = _RECORDS.order_by(fits.c.id.desc()).limit(limit)
-        if before is not None:
-            query = query.where(fits.c.id < before)
-        if state is not None:
-            query = query.where(fits.c.state == state)
-        if model is not None:
-            query = query.where(fits.c.model == model)
-        with self.database.read() as connection:
-            return [_record(row) for row in connection.execute(query).mappings()]
+                ids[role] = dataset_id_of(connection, at)
+        return self._insert(connection, replace(job, datasets=ids), retry, model)
 
     def counts(self) -> dict[str, int]:
-        """How many fits are queued, and how many running."""
+        """How many jobs of either kind are queued, and how many running."""
         query = select(fits.c.state, func.count()).where(UNFINISHED).group_by(fits.c.state)
         with self.database.read() as connection:
             return {"queued": 0, "running": 0} | dict(connection.execute(query).all())
-
-    def cancel(self, fit_id: str) -> FitRecord:
-        """Its owner, wherever that is, finds out when it next renews the lease."""
-        with self.database.write() as connection:
-            unneeded = end(connection, fits.c.id == fit_id, ended("cancelled"))
-        self.orphans.remove(unneeded)
-        record = self.get(fit_id)
-        if record.state != "cancelled":
-            raise Conflict(f"Fit {fit_id} has already {record.state}. Only a queued or running fit can be cancelled.")
-        return record
 
     def forget_old(self) -> bool:
         """Delete a batch of the records past their retention, and say whether there may be more. Versions stay."""

@@ -2,15 +2,16 @@
 
 import json
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import ClassVar, Literal
 
 from pydantic import ConfigDict, TypeAdapter, with_config
 
-from kernelwright.core.spec import FitSpec
+from kernelwright.core.spec import FitSpec, Interval
 from kernelwright.service.store.blobs import Blob
 from kernelwright.service.store.table_files import Inline, Joined, files_of
 
 Role = Literal["data", "test", "holdout"]
+JobKind = Literal["fit", "prediction"]
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,7 @@ _SPEC = TypeAdapter(FitSpec)
 class Job:
     """Kept in the catalogue, as JSON, until its fit ends."""
 
+    kind: ClassVar[JobKind] = "fit"
     spec: FitSpec
     tables: dict[Role, Blob | Inline | Joined]
     notes: Notes = Notes()
@@ -58,7 +60,30 @@ class Job:
         return [blob.key for blob in self.files if blob.key.startswith("inputs/")]
 
 
-JOB = TypeAdapter(Job)
+@dataclass(frozen=True)
+class PredictionJob:
+    """Kept as a `Job` is. Its model and its datasets cannot be deleted meanwhile."""
+
+    kind: ClassVar[JobKind] = "prediction"
+    model: Blob
+    parts: list[Blob]
+    rows: int
+    interval: Interval | None = None
+    slopes: bool = False
+    quantiles: list[float] = field(default_factory=list)
+    keep: list[str] = field(default_factory=list)
+    expires_in: float | None = None
+
+    @property
+    def files(self) -> list[Blob]:
+        return [self.model, *self.parts]
+
+    @property
+    def own_files(self) -> list[str]:
+        return []
+
+
+JOB = TypeAdapter[Job | PredictionJob](Job | PredictionJob)
 
 
 @dataclass(frozen=True)
@@ -69,3 +94,16 @@ class Product:
     cv: bytes | None
     signature: str
     blob: Blob | None
+
+
+@dataclass(frozen=True)
+class Answered:
+    """A prediction's table: its file, its `TableSummary` as JSON, and the number of rows under each flag."""
+
+    blob: Blob
+    summary: str
+    rows: int
+    flags: dict[str, int]
+
+
+Success = Product | Answered

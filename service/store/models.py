@@ -13,6 +13,7 @@ from kernelwright.service.store import orphans
 from kernelwright.service.store.blobs import Blob, Blobs
 from kernelwright.service.store.database import Database
 from kernelwright.service.store.job import NOTES, Job, Notes
+from kernelwright.service.store.needs import needed_by, require_unneeded
 from kernelwright.service.store.schema import alias_moves, aliases, catalogue, fits, names, results, versions
 
 
@@ -199,6 +200,9 @@ class Models:
                 pointing = select(aliases.c.alias).where(aliases.c.name == name, aliases.c.number == number)
                 if held := listed(connection.scalars(pointing).all()):
                     raise Conflict(f"{name}@{number} has the alias {held}. Move or delete the alias first.")
+            used = select(versions.c.key).where(doomed, needed_by(versions.c.key).exists()).limit(1)
+            if key := connection.scalar(used):
+                require_unneeded(connection, key, "model")
             forgotten = select(versions.c.fit_id).where(doomed, ~exists().where(fits.c.id == versions.c.fit_id))
             connection.execute(delete(results).where(results.c.fit_id.in_(forgotten)))
             keys = connection.scalars(select(versions.c.key).where(doomed)).all()

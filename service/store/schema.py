@@ -13,7 +13,7 @@ from sqlalchemy import (
     Text,
 )
 
-REVISION = "0002"
+REVISION = "0003"
 """The newest migration."""
 
 metadata = MetaData()
@@ -68,6 +68,7 @@ alias_moves = Table(
     Column("moved_by", Text),
 )
 
+# The queue, and its records. A row of the kind "prediction" has the model and the version that it uses.
 fits = Table(
     "fits",
     metadata,
@@ -87,6 +88,7 @@ fits = Table(
     Column("retry_key", Text, unique=True),
     Column("fingerprint", Text),
     Column("job", Text),
+    Column("kind", Text, nullable=False, server_default="fit"),
     Index("fits_by_state", "state", "id"),
     Index("fits_by_model", "model", "id"),
     Index("fits_by_end", "finished_at"),

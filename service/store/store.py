@@ -16,6 +16,7 @@ from kernelwright.service.store.datasets import Datasets
 from kernelwright.service.store.fits import Fits
 from kernelwright.service.store.models import Models
 from kernelwright.service.store.orphans import Orphans
+from kernelwright.service.store.predictions import Predictions
 from kernelwright.service.store.queue import Queue
 from kernelwright.service.store.results import Results
 from kernelwright.service.store.schema import catalogue
@@ -32,6 +33,7 @@ class Store:
     orphans: Orphans
     models: Models
     fits: Fits
+    predictions: Predictions
     queue: Queue
     results: Results
     datasets: Datasets
@@ -86,6 +88,7 @@ def open_store(settings: Settings) -> Iterator[Store]:
             orphans,
             Models(database, blobs, orphans),
             Fits(database, blobs, orphans, settings),
+            Predictions(database, blobs, orphans, settings),
             Queue(database, orphans, settings),
             Results(database),
             Datasets(database, blobs, orphans),

@@ -24,7 +24,7 @@ def submit(store, model="m", table=SMALL, retry=None):
 
 def product(store, claim):
     """Its file's header is the fit's id."""
-    blob = store.blobs.put(claim.model_key, claim.id, {"a": np.arange(5.0)}) if claim.model_key else None
+    blob = store.blobs.put(claim.file_key, claim.id, {"a": np.arange(5.0)}) if claim.file_key else None
     return Product(report='{"report": 1}', cv=b'{"cv": 1}', signature="{}", blob=blob)
 
 

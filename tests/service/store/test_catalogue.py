@@ -36,6 +36,7 @@ def test_the_first_release_s_aliases_and_idempotency_keys_are_carried_over(setti
         ids = [submit(store, retry=Retry(key, "same")) for key in ('"quoted"', '"both"', "both")]
         added = ["TABLE alias_moves", "INDEX datasets_by_expiry"]
         columns = ["versions DROP COLUMN request", "versions DROP COLUMN notes", "datasets DROP COLUMN expires_at"]
+        columns.append("fits DROP COLUMN kind")
         for undoing in [f"DROP {each}" for each in added] + [f"ALTER TABLE {each}" for each in columns]:
             execute(store, text(undoing))
         execute(store, text("UPDATE alembic_version SET version_num = '0001'"))
@@ -43,6 +44,8 @@ def test_the_first_release_s_aliases_and_idempotency_keys_are_carried_over(setti
         assert store.models.moves("m", "live", None, 9) == [Move(1, 1, None, None)]
         assert [store.fits.find(Retry(key, "same")) for key in ("quoted", "both")] == [ids[0], ids[2]]
         assert store.models.resolve(Ref("m")).request is None
+        assert store.fits.get(ids[0]).state == "queued"
+        assert store.predictions.recent(None, 9, None, None) == []
 
 
 def test_a_store_from_a_newer_release_is_refused_and_untouched(settings):

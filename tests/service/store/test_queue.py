@@ -88,10 +88,10 @@ def test_an_owner_whose_lease_ran_out_publishes_nothing(store):
     assert not store.queue.renew(stale, 0.9)
 
     store.queue.finish(stale, product(store, stale))
-    assert not exists(store, stale.model_key)
+    assert not exists(store, stale.file_key)
     assert exists(store, *fresh.job.own_files)
     store.queue.finish(fresh, product(store, fresh))
-    assert [version.blob.key for version in store.models.versions("m", None, 9)] == [fresh.model_key]
+    assert [version.blob.key for version in store.models.versions("m", None, 9)] == [fresh.file_key]
     assert not exists(store, *fresh.job.own_files)
 
 
@@ -126,7 +126,7 @@ def test_a_cancelled_fit_stores_no_model(store):
     assert not store.queue.renew(claim, 0.5)
     store.queue.finish(claim, product(store, claim))
     assert store.models.newest(None, 9) == []
-    assert not exists(store, claim.model_key)
+    assert not exists(store, claim.file_key)
     with pytest.raises(Conflict, match="already succeeded"):
         store.fits.cancel(publish(store).id)
 
@@ -185,11 +185,11 @@ def test_the_sweep_takes_only_overdue_files_of_its_own(store):
     claim = store.queue.claim("a")
     outcome = product(store, claim)
     store.orphans.sweep()
-    assert exists(store, claim.model_key)
+    assert exists(store, claim.file_key)
 
     execute(store, update(orphans).values(kept_until=orphans.c.kept_until - 86_400))
     store.orphans.sweep()
-    assert not exists(store, claim.model_key)
+    assert not exists(store, claim.file_key)
     assert orphan_keys(store) == []
     with pytest.raises(Unavailable):  # Its writer was not dead after all, but must not publish what has gone.
         store.queue.finish(claim, outcome)
