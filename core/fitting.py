@@ -89,6 +89,8 @@ def _finished(fitted: Fitted, test: TableLike | None, holdout: TableLike | None,
         held_out=held_out_rows(prepared, best.predictor, as_fitted.validated, row_number) if as_fitted else None,
         evidence=evidence(prepared, as_fitted.validated if as_fitted else None),
     )
+    if len(training.rows) > PICTURED_ROWS:
+        model = replace(model, outlying=model.region().outlying(training.rows.x))
     with step(0.8, 1):
         metrics = None if test is None else model.score(test, "test")
     cv = cv_report(best, prepared, checks.validated) if checks else None

@@ -11,6 +11,7 @@ from scipy.special import stdtrit
 from kernelwright.core.arrays import Array, Index, Mask
 from kernelwright.core.data.encoder import Encoder
 from kernelwright.core.data.features import UNSEEN, Feature, Target, checked_exposures, matching_names, numbers
+from kernelwright.core.data.region import Region
 from kernelwright.core.data.table import TableLike
 from kernelwright.core.errors import InputError
 from kernelwright.core.estimator import Predictor, Spreader
@@ -78,6 +79,8 @@ class Model:
     """Whether a band takes a row's noise to fall with its weight. Format 1's bands did not."""
     held_out: HeldOutRows | None = None
     evidence: Evidence | None = None
+    outlying: Array | None = None
+    """Filled training rows that lie far from all those of the sample."""
     others: tuple["Model", ...] | None = None
     """For a list of targets, the models of all but the first. They take the same encoded rows."""
 
@@ -87,6 +90,18 @@ class Model:
         if self.others is None:
             return {}
         return {each.target.name: each for each in (replace(self, others=None), *self.others)}
+
+    def region(self, columns: list[int] | None = None) -> Region:
+        """Where the training rows lie, in some columns. By default in all but the group's, whose rows may be few."""
+        levels = self.encoder.levels
+        columns = columns or [at for at in range(len(self.features)) if at != self.group]
+        gaps = [at for at, own in enumerate(self.encoder.indicated, len(self.features)) if own in columns]
+        region = Region.of(self.encoder.filled(self.training.x), levels, columns + gaps)
+        return region if self.outlying is None else region.including(self.outlying)
+
+    @cached_property
+    def _region(self) -> Region:
+        return self.region()
 
     @property
     def inputs(self) -> tuple[Feature, ...]:
@@ -131,6 +146,7 @@ class Model:
             }
             return replace(each_target[self.target.name], targets=each_target)
         x, exposures, flagged = self._checked(x)
+        flagged["far_from_data"] = self._far_from_data(x, flagged)
         predicted, labels, probabilities = self._predicted(x, flagged.get("missing_input")), None, None
         if classes := self.target.classes:
             each = predicted if predicted.ndim > 1 else np.array([1 - predicted, predicted])
@@ -179,6 +195,16 @@ class Model:
             exposures,
             flagged | {"missing_input": absent, "filled_input": ~absent & flagged.get("filled_input", False)},
         )
+
+    def _far_from_data(self, x: Array, flagged: dict[str, Mask]) -> Mask:
+        """Of the rows that have every feature, within its range or among its labels."""
+        if not flagged:
+            return self._region.far(x)
+        far: Mask = ~(x[:, self._region.categorical] == UNSEEN).any(axis=1)
+        for flag in flagged.keys() & {"extrapolated", "missing_input", "filled_input"}:
+            far &= ~flagged[flag]
+        far[far] = self._region.far(x[far])
+        return far
 
     def _exposed(self, slopes: dict[str, Array], rates: Array, exposures: Array) -> dict[str, Array]:
         """The mean's slopes, from the rate's. An exposure that is a feature too moves it in both ways."""

@@ -40,7 +40,7 @@ from kernelwright.service.settings import MIB
 from kernelwright.service.tables.json_text import split_fields
 
 _JSON_LENGTH = "inference-header-content-length"
-_FLAGS = ("extrapolated", "empty_window", "missing_input", "unseen_category", "filled_input")
+_FLAGS = ("extrapolated", "empty_window", "missing_input", "unseen_category", "filled_input", "far_from_data")
 _MOST_VERSIONS = 1_000
 _FEW_ROWS = 1_000
 """Their reply is quicker to write whole."""

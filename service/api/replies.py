@@ -157,8 +157,9 @@ class Answers:
 
     predictions: list[float | None]
     flags: dict[str, list[int]]
-    """The rows, counted from 0, under each flag that has any: `extrapolated`, `empty_window`, `missing_input`,
-    `filled_input`, `unseen_category`, `no_interval`, `no_slope`, `overflow`, `not_data`, `unit_exposure`."""
+    """The rows, counted from 0, under each flag that has any: `extrapolated`, `far_from_data`, `empty_window`,
+    `missing_input`, `filled_input`, `unseen_category`, `no_interval`, `no_slope`, `overflow`, `not_data`,
+    `unit_exposure`."""
     lower: list[float | None] | None = None
     upper: list[float | None] | None = None
     slopes: dict[str, list[float | None]] | None = None

@@ -7,10 +7,7 @@ import numpy as np
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
-from scipy.spatial import KDTree
 
-from kernelwright.core.arrays import Array, Mask
-from kernelwright.core.data.features import Feature
 from kernelwright.core.model import Model
 from kernelwright.service.plots import canvas
 from kernelwright.service.plots.slices import (
@@ -26,22 +23,6 @@ from kernelwright.service.plots.slices import (
 )
 from kernelwright.service.plots.ticks import label_axis, label_inches
 
-_NEAR = 0.05
-"""As a share of the axes: a surface reaches at least this far from each row."""
-
-
-def _near_rows(rows: Array, cells: Array, features: list[Feature]) -> Mask:
-    """Whether a row is about as near to each cell as rows are to each other, or the levels of a design are."""
-    lows, ranges = np.array([[each.low, each.high - each.low or 1] for each in features]).T
-    ranges = np.where([bool(each.levels) for each in features], 1e-3, ranges)  # No label is near another.
-    rows, cells = np.unique((rows[~np.isnan(rows).any(axis=1)] - lows) / ranges, axis=0), (cells - lows) / ranges
-    if len(rows) < 2:
-        return np.ones(len(cells), dtype=np.bool_)
-    neighbours = np.asarray(KDTree(rows).query(rows, [2])[0]).clip(max=1)
-    steps = [np.median(np.diff(values)) if len(values := np.unique(column)) > 1 else 1 for column in rows.T]
-    reach = np.maximum(max(1.5 * np.quantile(neighbours, 0.95), _NEAR), np.minimum(0.75 * np.array(steps), 1))
-    return np.asarray(KDTree(rows / reach).query(cells / reach)[0] <= 1)
-
 
 def draw_surface(title: str, model: Model, names: list[str]) -> Figure:
     across, up = positions = [position_of(model, name) for name in names]
@@ -51,7 +32,7 @@ def draw_surface(title: str, model: Model, names: list[str]) -> Figure:
     x = np.tile(typical_row(model), (len(spans[1]), len(spans[0]), 1))
     x[..., across], x[..., up] = np.meshgrid(*spans)
     cells = x.reshape(-1, len(model.features))
-    near = _near_rows(model.training.x[:, positions], cells[:, positions], features)
+    near = ~model.region(positions).far(model.encoder.filled(cells))
     surface = np.full(x.shape[:2], np.nan)
     surface.flat[np.flatnonzero(near)] = answers(model, cells[near]).predictions
 
