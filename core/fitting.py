@@ -24,7 +24,7 @@ RowNumber = Callable[[int], int]
 
 PICTURED_ROWS = 2_000
 """More dots would only hide one another."""
-_LISTED_ROWS = 1_000
+LISTED_ROWS = 1_000
 """More would swell a reply."""
 
 
@@ -59,14 +59,14 @@ def fit(
         fits = []
         for at, own in enumerate(outcomes):
             with step(0.85 + 0.15 * at / len(outcomes), 0.85 + 0.15 * (at + 1) / len(outcomes)):
-                fits.append(_finished(own, test, holdout, row_number))
+                fits.append(finished(own, test, holdout, row_number))
     if isinstance(spec.target, str):
         return fits[0]
     model = replace(fits[0].model, others=tuple(each.model for each in fits[1:]))
     return Fit(model, replace(fits[0].report, targets={each.report.target: each.report for each in fits}), fits[0].cv)
 
 
-def _finished(fitted: Fitted, test: TableLike | None, holdout: TableLike | None, row_number: RowNumber | None) -> Fit:
+def finished(fitted: Fitted, test: TableLike | None, holdout: TableLike | None, row_number: RowNumber | None) -> Fit:
     """One target's model, checked and reported."""
     prepared, best, wild = fitted
     task, training, encoder = prepared.task, prepared.training, prepared.training.encoder
@@ -103,7 +103,7 @@ def _finished(fitted: Fitted, test: TableLike | None, holdout: TableLike | None,
         bandwidths=bandwidths_by_name(settings, encoder),
         family="robust" if wild is not None else None if encoder.target.classes else task.family.name,
         rows=training.counts,
-        wild_rows=wild_places[:_LISTED_ROWS] or None,
+        wild_rows=wild_places[:LISTED_ROWS] or None,
         solver=best.solver,
         effective_df=finite(best.effective_df),
         cv=cv.summary if cv else None,
@@ -124,11 +124,11 @@ def _notices(prepared: Prepared, best: Outcome, wild: list[int], numbered: bool)
     estimator, notices = prepared.spec.estimator, []
     if estimator and not isinstance(estimator, Average) and best.candidates and not best.notices:
         notices += optima_at_bounds(estimator, best.candidates, best.searched, prepared.task.features)
-    if wild:
-        rows = ", ".join(map(str, wild[:20])) + ", ..." * (len(wild) > 20)
-        rows += ", as the file numbers them" if numbered else ", counted from 0"
-        detail = (
-            f"{len(wild):,} row(s) lie too far from the curve to be noise, and count for neither the fit nor its errors"
-        )
-        notices.append(Notice("wild_rows", f'{detail}: {rows}. To keep them, send family: "gaussian".'))
-    return notices
+    return notices + [wild_notice(wild, len(wild), numbered)] * bool(wild)
+
+
+def wild_notice(first: list[int], count: int, numbered: bool) -> Notice:
+    rows = ", ".join(map(str, first[:20])) + ", ..." * (count > 20)
+    rows += ", as the file numbers them" if numbered else ", counted from 0"
+    detail = f"{count:,} row(s) lie too far from the curve to be noise, and count for neither the fit nor its errors"
+    return Notice("wild_rows", f'{detail}: {rows}. To keep them, send family: "gaussian".')

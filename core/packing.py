@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-import kernelwright.core.estimators  # noqa: F401  Registers every stored class.
+import kernelwright.core.estimators
+import kernelwright.core.streaming.patches  # noqa: F401  These two register every stored class.
 from kernelwright.core.data.encoder import Encoder
 from kernelwright.core.families import Binomial
 from kernelwright.core.model import Model

@@ -13,6 +13,7 @@ from typing import Protocol, TypeVar
 import numpy as np
 
 from kernelwright.core.blas import BlasLimit
+from kernelwright.core.report import Notice
 
 Shared = TypeVar("Shared")
 Item = TypeVar("Item")
@@ -28,6 +29,12 @@ class Cluster(Protocol):
         self, function: Callable[[Shared, Item], Result], shared: Shared, items: Sequence[Item], /
     ) -> Iterable[Result]:
         """`function(shared, item)` for each item, in order. The same `shared` object need only be sent once."""
+
+    def threads(self) -> int:
+        """Of its workers together: 0 if none is in reach."""
+
+    def notices(self) -> list[Notice]:
+        """What it has done for this fit."""
 
 
 @dataclass(frozen=True, kw_only=True)

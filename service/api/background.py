@@ -49,7 +49,10 @@ def _submit(service: Service, body: bytes, key: str | None) -> str:
     asked = parse_json(body, BackgroundRequest, service.settings)
     if not names_datasets(asked.data):
         raise InputError("data must be a dataset's id, or a list of them. Store the rows with POST /v1/datasets.")
-    version, stored = store.models.resolve(Ref.parse(asked.model)), find_stored(service, asked.data, "data")
+    version, stored = (
+        store.models.resolve(Ref.parse(asked.model)),
+        find_stored(service, asked.data, "data", whole=False),
+    )
     keep = list(dict.fromkeys(_kept(asked.keep, stored.names)))
     stored.check([*(each.name for each in SIGNATURE.validate_json(version.signature).inputs), *keep])
     parts, quantiles = [part.blob for part in stored.parts], asked.quantiles or []

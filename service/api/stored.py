@@ -8,13 +8,13 @@ from functools import cached_property
 import msgspec
 from msgspec import Raw
 
+from kernelwright.core.data.joining import join_tables
 from kernelwright.core.data.table import ColumnType, Table
 from kernelwright.core.errors import InputError, quoted
 from kernelwright.service.errors import NotFound
 from kernelwright.service.parts import Service
 from kernelwright.service.store.blobs import Blob
 from kernelwright.service.store.datasets import Dataset, Datasets
-from kernelwright.service.store.joining import join_tables
 from kernelwright.service.store.table_files import Joined
 from kernelwright.service.summary import SUMMARY
 from kernelwright.service.tables.json_tables import opening
@@ -83,7 +83,8 @@ class Stored:
         return join_tables(map(datasets.table, self.parts)) if self.listed else datasets.table(self.parts[0])
 
 
-def find_stored(service: Service, text: Raw, role: str) -> Stored:
+def find_stored(service: Service, text: Raw, role: str, whole: bool = True) -> Stored:
+    """A list that is to be read `whole` has the limits of one table."""
     listed = opening(text) == "["
     try:
         ids = msgspec.json.decode(text, type=list[str]) if listed else [msgspec.json.decode(text, type=str)]
@@ -96,6 +97,6 @@ def find_stored(service: Service, text: Raw, role: str) -> Stored:
     except NotFound as error:
         form = "lists text" if listed else "is text"
         raise InputError(f"{role} {form}, which stands for a dataset's id. {error}") from None
-    if listed:
+    if listed and whole:
         service.settings.check_table(stored.rows, len(stored.names))
     return stored

@@ -10,7 +10,7 @@ from kernelwright.core.runtime import using
 from kernelwright.core.spec import FitSpec
 from kernelwright.service.api.bodies import FitRequest
 from kernelwright.service.api.requests import parse_json, retry_of
-from kernelwright.service.api.stored import Stored
+from kernelwright.service.api.stored import Stored, find_stored, names_datasets
 from kernelwright.service.api.tables import find_table, training_table
 from kernelwright.service.jobs.orders import fit_runtime
 from kernelwright.service.parts import Service
@@ -53,6 +53,8 @@ def _sources(service: Service, request: FitRequest) -> dict[Role, Source]:
     def source(text: Raw, role: str) -> Source:
         if request.X is not None and opening(text) == "{" and (fields := FIELDS.decode(text)).keys() == {"X", "y"}:
             return training_table(service.settings, fields["X"], fields["y"])
+        if role == "data" and names_datasets(text):
+            return find_stored(service, text, role, whole=False)
         return find_table(service, text, role)
 
     sources: dict[Role, Source] = {}

@@ -22,11 +22,12 @@ from pydantic import TypeAdapter
 
 from kernelwright.core.data.table import row_count
 from kernelwright.core.errors import InputError
-from kernelwright.core.fitting import fit
+from kernelwright.core.fitting import Fit, fit
 from kernelwright.core.report import CvReport, FitReport
-from kernelwright.core.runtime import Cluster, Result, serial_blas, using
+from kernelwright.core.runtime import Cluster, Result, current, serial_blas, using
 from kernelwright.core.spec import FitSpec, KernelRidge, NadarayaWatson
-from kernelwright.service.errors import ServiceError, Unavailable, failure_of
+from kernelwright.core.streaming.fit import fit_source
+from kernelwright.service.errors import ServiceError, failure_of
 from kernelwright.service.jobs.orders import Order, Outcome, fit_runtime, out_of_memory
 from kernelwright.service.jobs.predicting import answer_parts
 from kernelwright.service.logs import start_logging
@@ -34,9 +35,10 @@ from kernelwright.service.row_numbers import naming_rows, numbering
 from kernelwright.service.settings import MIB, Settings, variable
 from kernelwright.service.store.backends import open_storage
 from kernelwright.service.store.blobs import Blobs
-from kernelwright.service.store.job import Answered, Job, PredictionJob, Product
+from kernelwright.service.store.job import Answered, Job, PredictionJob, Product, Role
 from kernelwright.service.store.model_files import SIGNATURE, get_model, put_model, signature_of
-from kernelwright.service.store.table_files import get_table, put_table
+from kernelwright.service.store.table_files import Inline, files_of, get_table, put_table
+from kernelwright.service.store.table_source import TableSource
 from kernelwright.service.summary import SUMMARY, summarise
 
 log = logging.getLogger("kernelwright.worker")
@@ -74,22 +76,32 @@ def latest_share(parent: Connection, threads: int) -> Callable[[], int]:
 
 
 def _patiently(use: Callable[..., Result], blobs: Blobs, *arguments: object) -> Result:
-    """Waiting here also keeps a short outage from failing the whole queue, one fit after another."""
-    deadline = time.monotonic() + blobs.storage.patience
-    while time.monotonic() < deadline:
-        with suppress(Unavailable):
-            return use(blobs, *arguments)
-        time.sleep(1)
-    return use(blobs, *arguments)
+    return blobs.storage.patiently(use, blobs, *arguments)
+
+
+def _fitted(job: Job, blobs: Blobs) -> Fit:
+    spec, data = job.spec, job.tables["data"]
+    test, holdout = (
+        _patiently(get_table, blobs, job.tables[role], f"the {role} table") if role in job.tables else None
+        for role in list[Role](["test", "holdout"])
+    )
+    if isinstance(data, Inline):
+        table = get_table(blobs, data, "the data table")
+        with naming_rows(table, test, holdout):
+            return fit(table, spec, test=test, holdout=holdout, row_number=numbering(table))
+    source = TableSource.open(blobs, files_of(data), "the data table")
+    if spec.features is not None:
+        source = source.only([*spec.features, *spec.targets, *spec.roles.values(), *(spec.categories or [])])
+    with naming_rows(source.numbers, test, holdout):
+        number = None if source.numbers is None else numbering(source.numbers)
+        return fit_source(source, spec, test=test, holdout=holdout, row_number=number)
 
 
 def _produce(job: Job, key: str | None, blobs: Blobs) -> Product:
-    tables = {role: _patiently(get_table, blobs, at, f"the {role} table") for role, at in job.tables.items()}
-    with naming_rows(tables["data"], tables.get("test"), tables.get("holdout")):
-        data, test, holdout = tables["data"], tables.get("test"), tables.get("holdout")
-        fitted = fit(data, job.spec, test=test, holdout=holdout, row_number=numbering(data))
+    fitted, cluster = _fitted(job, blobs), current().cluster
+    notices = fitted.report.notices + (cluster.notices() if cluster else [])
     return Product(
-        report=_REPORT.dump_json(fitted.report, exclude_defaults=True).decode(),
+        report=_REPORT.dump_json(replace(fitted.report, notices=notices), exclude_defaults=True).decode(),
         cv=_CV.dump_json(fitted.cv, exclude_defaults=True) if fitted.cv else None,
         signature=SIGNATURE.dump_json(signature_of(fitted.model), exclude_defaults=True).decode(),
         blob=_patiently(put_model, blobs, key, fitted.model) if key else None,
@@ -98,7 +110,7 @@ def _produce(job: Job, key: str | None, blobs: Blobs) -> Product:
 
 def _answer(job: PredictionJob, key: str | None, blobs: Blobs, settings: Settings) -> Answered:
     model = _patiently(get_model, blobs, job.model, "the model")
-    table, flags = answer_parts(job, model, lambda part: _patiently(get_table, blobs, part, "the data"), settings)
+    table, flags = answer_parts(job, model, blobs, settings)
     summary = SUMMARY.dump_json(summarise(table, [])).decode()
     return Answered(_patiently(put_table, blobs, key, table), summary, row_count(table), flags)
 

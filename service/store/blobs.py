@@ -4,7 +4,7 @@ import hashlib
 import io
 import secrets
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -27,6 +27,9 @@ class Blob:
     key: str
     digest: str
     size: int
+
+    def damaged(self, what: str, fault: str = "damaged: it does not match its digest") -> Damaged:
+        return Damaged(f"The file of {what} ({self.key}) is {fault}. Restore it from a backup, or make it again.")
 
 
 def new_id() -> str:
@@ -68,23 +71,38 @@ class Blobs:
 
     storage: Storage
 
-    def put(self, key: str, header: str, arrays: Arrays) -> Blob:
+    def put(self, key: str, header: str, arrays: Arrays, ending: Iterable[bytes | memoryview] = ()) -> Blob:
         """The file is durable when this returns."""
         with self.storage.writer(key) as write, ThreadPoolExecutor(1) as beside:
             sink = _Hashing(write, beside)
             with io.BufferedWriter(sink, _CHUNK) as file:
                 joblib.dump({"header": header, "arrays": dict(arrays)}, file)
+                file.writelines(ending)
         return Blob(key, sink.hash.hexdigest(), sink.size)
 
     def content(self, blob: Blob, what: str) -> bytes:
-        advice = "Restore it from a backup, or make it again."
         if (content := self.storage.read(blob.key)) is None:
-            raise Damaged(f"The file of {what} ({blob.key}) is missing. {advice}")
+            raise blob.damaged(what, "missing")
         if hashlib.sha256(content).hexdigest() != blob.digest:
-            raise Damaged(f"The file of {what} ({blob.key}) is damaged: it does not match its digest. {advice}")
+            raise blob.damaged(what)
         return content
+
+    def reader(self, blob: Blob, what: str) -> Callable[[list[slice]], list[bytes]]:
+        """Of ranges of its bytes, which the caller must check. It is for jobs, and so waits out an outage."""
+
+        def read(ranges: list[slice]) -> list[bytes]:
+            if (found := self.storage.patiently(self.storage.read_ranges, blob.key, ranges) if ranges else []) is None:
+                raise blob.damaged(what, "missing")
+            return found
+
+        return read
 
     def get(self, blob: Blob, what: str) -> tuple[str, Arrays]:
         """joblib unpickles, so only the very bytes that match the catalogue's digest reach it."""
-        stored = joblib.load(io.BytesIO(self.content(blob, what)))
-        return stored["header"], stored["arrays"]
+        return loaded(self.content(blob, what))
+
+
+def loaded(content: bytes) -> tuple[str, Arrays]:
+    """From what `Blobs.content` has checked."""
+    stored = joblib.load(io.BytesIO(content))
+    return stored["header"], stored["arrays"]

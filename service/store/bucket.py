@@ -1,6 +1,6 @@
 """The shared place for files: an S3 bucket. Its endpoint, region and credentials come from the AWS_* variables."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import timedelta
 from io import BytesIO
@@ -8,6 +8,7 @@ from io import BytesIO
 from obstore.exceptions import BaseError, PermissionDeniedError
 from obstore.store import S3Store
 
+from kernelwright.core.runtime import Result
 from kernelwright.service.errors import CannotStart
 from kernelwright.service.settings import MIB, variable
 from kernelwright.service.store.storage import Storage, Write, reaching
@@ -37,11 +38,16 @@ class Bucket(Storage):
     patience = 120.0
 
     def __init__(self, url: str) -> None:
+        self._url = url
         try:
             self._store = _client(url, _ANSWER_TIME)
             self._uploads = _client(url, _ANSWER_TIME + _PARTS_AT_ONCE * _PART / _SLOWEST_LINK)
         except BaseError as error:
             raise CannotStart(f"{variable('storage_url')} cannot be used: {str(error).splitlines()[0]}") from error
+
+    def __reduce__(self) -> tuple[type, tuple[str], dict[str, float]]:
+        """A Dask worker has credentials of its own, and leaves an outage for the fit's process to wait out."""
+        return Bucket, (self._url,), {"patience": 0.0}
 
     def check(self) -> None:
         if self.mark is not None:
@@ -59,9 +65,16 @@ class Bucket(Storage):
             store.put(key, content.getbuffer(), chunk_size=_PART, max_concurrency=_PARTS_AT_ONCE)
 
     def read(self, key: str) -> bytes | None:
+        return self._got(key, lambda: self._store.get(key).bytes().to_bytes())
+
+    def read_ranges(self, key: str, ranges: list[slice]) -> list[bytes] | None:
+        starts, ends = [run.start for run in ranges], [run.stop for run in ranges]
+        return self._got(key, lambda: [*map(bytes, self._store.get_ranges(key, starts=starts, ends=ends))])
+
+    def _got(self, key: str, get: Callable[[], Result]) -> Result | None:
         with reaching("read", key, BaseError), suppress(FileNotFoundError):
             try:
-                return self._store.get(key).bytes().to_bytes()
+                return get()
             except PermissionDeniedError:
                 # To credentials that may not list the bucket, S3 says this of an absent file. The mark tells which.
                 if self.mark is None:

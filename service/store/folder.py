@@ -71,6 +71,11 @@ class Folder(Storage):
             return (self._root / key).read_bytes()
         return None
 
+    def read_ranges(self, key: str, ranges: list[slice]) -> list[bytes] | None:
+        with reaching("read", key), suppress(FileNotFoundError), (self._root / key).open("rb") as file:
+            return [os.pread(file.fileno(), run.stop - run.start, run.start) for run in ranges]
+        return None
+
     def remove(self, key: str) -> None:
         with reaching("removed", key):
             for name in key, f"{key}.part":

@@ -2,10 +2,12 @@
 
 import errno
 import logging
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 
+from kernelwright.core.runtime import Result
 from kernelwright.service.errors import Unavailable
 
 log = logging.getLogger(__name__)
@@ -32,12 +34,25 @@ class Storage(ABC):
         """None if there is no such file."""
 
     @abstractmethod
+    def read_ranges(self, key: str, ranges: list[slice]) -> list[bytes] | None:
+        """The same, for some of its bytes."""
+
+    @abstractmethod
     def remove(self, key: str) -> None:
         """Whether or not the file exists."""
 
     @abstractmethod
     def check(self) -> None:
         """Find out now, and cheaply, if a file could not be stored."""
+
+    def patiently(self, use: Callable[..., Result], *arguments: object) -> Result:
+        """For a job. Waiting also keeps a short outage from failing the whole queue, one fit after another."""
+        deadline = time.monotonic() + self.patience
+        while time.monotonic() < deadline:
+            with suppress(Unavailable):
+                return use(*arguments)
+            time.sleep(1)
+        return use(*arguments)
 
     def write(self, key: str, content: bytes) -> None:
         with self.writer(key) as write:

@@ -35,9 +35,9 @@ def test_each_entry_must_be_a_dataset(client, entry, words):
     assert words in refusal(client.post("/v1/fits", json=fit_body(data=[upload(client, FIRST), entry])))
 
 
-def test_the_limits_hold_for_the_whole_and_a_queued_fit_keeps_each_part(tmp_path):
+def test_the_limits_hold_for_a_list_that_is_read_whole_and_a_queued_fit_keeps_each_part(tmp_path):
     with Server(tmp_path, max_rows=6, fit_workers=0) as server, server.client() as client:
         ids = [upload(client, FIRST) for _ in range(3)]
-        assert "9 rows" in refusal(client.post("/v1/fits", json=fit_body(data=ids)))
+        assert "9 rows" in refusal(client.post("/v1/fits", json=fit_body(data=ids[0], test=ids)))
         queued = ok(client.post("/v1/fits?wait=0", json=fit_body(data=ids[:2])), 202)["id"]
         assert queued in refusal(client.delete(f"/v1/datasets/{ids[1]}"), 409)

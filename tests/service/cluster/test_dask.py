@@ -13,8 +13,14 @@ from kernelwright.core import runtime
 from kernelwright.core.errors import InputError
 from kernelwright.core.fitting import fit
 from kernelwright.core.runtime import Runtime, spread, using
-from kernelwright.core.spec import FitSpec
+from kernelwright.core.spec import FitSpec, KernelRidge
+from kernelwright.core.streaming import passes
+from kernelwright.core.streaming.fit import fit_source
 from kernelwright.service.jobs import cluster
+from kernelwright.service.store.blobs import Blobs
+from kernelwright.service.store.folder import Folder
+from kernelwright.service.store.table_files import put_table
+from kernelwright.service.store.table_source import TableSource
 from tests.service.cluster.programs import Dask, eventually
 from tests.service.jobs.driving import record, running, slow
 from tests.service.running import Server
@@ -70,11 +76,46 @@ def test_shared_data_is_sent_once_and_results_come_in_order(spreading):
             sent.append(self)
             return int, (10,)
 
-    shared = Counted()
+    shared, pickled = Counted(), set()
     for _ in range(3):
         assert spread(lambda ten, item: ten * item, shared, range(4), seconds=9) == [0, 10, 20, 30]
-    assert len(sent) == 1
+        pickled.add(len(sent))
+    assert len(pickled) == 1  # Only the first pass pickles it: to size it, and to send it.
     assert len(spreading) >= 3 * 4  # Each result is a chance to stop the fit.
+
+
+def test_shared_data_stays_on_every_worker_between_passes_at_its_true_size(dask, spreading):
+    def copies(dask_scheduler):
+        return [len(task.who_has or ()) for task in dask_scheduler.tasks.values() if task.nbytes > 800_000]
+
+    assert spread(lambda shared, item: shared[item], np.arange(100_000), range(4), seconds=9) == [0, 1, 2, 3]
+    with dask.client() as client:
+        client.amm.run_once()
+        time.sleep(0.3)  # Workers drop a copy when they are told to, and then tell the scheduler.
+        assert client.run_on_scheduler(copies) == [2]
+
+
+def test_workers_read_their_own_rows_and_losing_one_changes_nothing(dask, spreading, tmp_path, monkeypatch):
+    monkeypatch.setattr(passes, "CHUNK_ROWS", 5_000)
+    blobs, x = Blobs(Folder(tmp_path)), np.random.default_rng(0).random((3, 3, 20_000))
+    parts = [put_table(blobs, str(at), {"a": a, "b": b, "y": a * b + noise}) for at, (a, b, noise) in enumerate(x)]
+    source = TableSource.open(blobs, parts, "it")
+    spec = FitSpec(target="y", estimator=KernelRidge(bandwidth=0.5, ridge=1, max_rank=20))
+    with using(Runtime(method="chunks")):
+        here = fit_source(source, spec)
+
+    def kill(share):
+        if share > 0.17 and dask.workers[0].poll() is None:
+            dask.workers[0].kill()
+            dask.workers[0].wait()
+
+    monkeypatch.setattr(Folder, "read_ranges", None)  # In this process only.
+    with using(replace(runtime.current(), method="chunks", progress=kill)):
+        there = fit_source(source, spec)
+    assert dask.workers[0].poll() is not None
+    dask.fill(2)
+    assert "of the cluster" in there.report.notices[0].detail
+    np.testing.assert_allclose(*(each.model.predict_matrix(x[0, :2].T).predictions for each in (here, there)), 1e-9)
 
 
 def test_a_task_s_refusal_reaches_the_caller(spreading):

@@ -1,9 +1,10 @@
-"""Tables one after another, as one table."""
+"""Tables one after another, as one table; and some rows of a table."""
 
 from collections.abc import Iterable, Sequence
 
 import numpy as np
 
+from kernelwright.core.arrays import Index
 from kernelwright.core.data.table import Categories, Column, ColumnType, Table, as_column, column_type, missing
 
 
@@ -42,3 +43,15 @@ def join_tables(tables: Iterable[Table]) -> Table:
         if all(name in part for part in parts) and (column := _joined([part.pop(name) for part in parts])) is not None:
             whole[name] = column
     return whole
+
+
+def take_rows(table: Table, rows: Index | slice) -> Table:
+    """With only the labels that these rows have."""
+
+    def taken(column: Column) -> Column:
+        if not isinstance(column, Categories):
+            return column[rows]
+        used, codes = np.unique(np.append(column.codes[rows], -1), return_inverse=True)
+        return Categories(codes[:-1].astype(np.int32) - 1, tuple(column.levels[code] for code in used[1:].tolist()))
+
+    return {name: taken(column) for name, column in table.items()}
