@@ -1,11 +1,11 @@
-"""How often 95% intervals hold the true curve and new observations, over seeded simulations with tuned settings."""
+"""How often 95% intervals hold the true curve, its slopes and new observations, in seeded simulations of tuned fits."""
 
 import numpy as np
 
 from benchmarks.harness import Result, timed
-from tests.core.simulations import ESTIMATORS, SIMULATIONS, coverage
+from tests.core.simulations import ESTIMATORS, SIMULATIONS, coverage, slope_coverage
 
-RUNS = 40
+RUNS, SLOPE_RUNS = 40, 10
 
 
 def intervals(_):
@@ -19,4 +19,13 @@ def intervals(_):
             yield Result(work, "", seconds / len(found) / RUNS, answer=answer, agrees=shares[worst] >= 0.92)
 
 
-CASES = [intervals]
+def slopes(_):
+    for kind, estimator in ({"average": None} | ESTIMATORS).items():
+        seconds, found = timed(lambda e=estimator: {n: slope_coverage(n, e, SLOPE_RUNS) for n in SIMULATIONS}, most=1)
+        (mean, width), worst = np.mean(list(found.values()), axis=0), min(found, key=found.get)
+        answer = f"{mean:.1%} on average; {found[worst][0]:.1%} at least ({worst}); {width:.1f} times the width needed"
+        work = f"Coverage of slopes' 95% bounds, `{kind}`"
+        yield Result(work, "", seconds / len(found) / SLOPE_RUNS, answer=answer, agrees=mean >= 0.92)
+
+
+CASES = [intervals, slopes]

@@ -1,10 +1,9 @@
 """What an estimator is given and what it gives back. Each is one function, `fit(task, spec) -> Outcome`."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from math import inf
-from typing import ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple, Protocol
 
 from kernelwright.core.arrays import Array
 from kernelwright.core.data.rows import Rows
@@ -25,7 +24,9 @@ class Spread(NamedTuple):
     family: Family = Gaussian()
 
 
-Spreader = Callable[[Array], Spread]
+class Spreader(Protocol):
+    def __call__(self, x: Array, paired: bool = False) -> Spread:
+        """`inference/pairs.py` says what `paired` adds to the error."""
 
 
 class Predictor(ABC):

@@ -6,17 +6,18 @@ from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import stdtrit
 
 from kernelwright.core.arrays import Array, Index, Mask
 from kernelwright.core.data.encoder import Encoder
 from kernelwright.core.data.features import UNSEEN, Feature, Target, checked_exposures, matching_names, numbers
 from kernelwright.core.data.region import Region
+from kernelwright.core.data.rows import Rows, sample
 from kernelwright.core.data.table import TableLike
 from kernelwright.core.errors import InputError
 from kernelwright.core.estimator import Predictor, Spreader
-from kernelwright.core.inference.band import FEWEST_RESIDUALS, Banded
+from kernelwright.core.inference.band import FEWEST_RESIDUALS, Banded, reach
 from kernelwright.core.inference.quantiles import Quantiles, Residuals
+from kernelwright.core.inference.slopes import secant_steps, slope_bounds
 from kernelwright.core.records import Evidence, HeldOutRows
 from kernelwright.core.report import Metrics, RowCounts, Settings
 from kernelwright.core.runtime import serial_blas
@@ -26,6 +27,8 @@ from kernelwright.core.stored import stored
 
 _HIGH_LEVERAGE = 0.52
 """Just above that of a mean of two rows."""
+_STEP_ROWS = 200
+"""Enough to tell how fast a curve turns."""
 
 
 @stored("sample")
@@ -55,6 +58,9 @@ class Prediction:
     probabilities: dict[str, Array] | None = None
     targets: dict[str, "Prediction"] | None = None
     """For a list of targets, each one's. The other fields are the first's."""
+    lower_slopes: dict[str, Array] | None = None
+    upper_slopes: dict[str, Array] | None = None
+    """Confidence bounds, with an interval of either kind."""
 
 
 @stored("model")
@@ -157,7 +163,7 @@ class Model:
         if not answered.all():
             flagged[self.predictor.no_answer] = ~answered & ~flagged.get("missing_input", answered)
             predicted[~answered] = np.nan
-        lower = upper = by_name = by_probability = None
+        lower = upper = by_probability = None
         if interval is not None or quantiles:
             bounds = np.full((2 * (interval is not None) + len(quantiles), len(x)), np.nan)
             with serial_blas:  # numpy's and scipy's threads would spin against each other.
@@ -172,12 +178,20 @@ class Model:
             flagged["no_interval"] = answered & np.isnan(bounds[0])
             lower, upper = bounds[-2:] if interval else (None, None)
             by_probability = dict(zip(map(str, quantiles), bounds, strict=False)) or None
+        own, least, most = None, None, None
         if slopes:
-            by_name, flagged["no_slope"] = self._slopes(x, answered)
-        if exposures is not None:
-            predicted, by_name = predicted * exposures, by_name and self._exposed(by_name, predicted, exposures)
-        flags = {name: np.flatnonzero(rows) for name, rows in flagged.items() if rows.any()}
-        return Prediction(predicted, flags, lower, upper, by_name, by_probability, labels, probabilities)
+            found = self._slopes(x, answered, interval)
+            flagged["no_slope"] = answered & np.isnan(found[0]).any(axis=0)
+            if interval:
+                flagged["no_interval"] |= (np.isnan(found[1]) & ~np.isnan(found[0])).any(axis=0)
+            own, least, most, *_ = *(self._named(each, predicted, exposures) for each in found), None, None
+        return Prediction(
+            predicted if exposures is None else predicted * exposures,
+            {name: np.flatnonzero(rows) for name, rows in flagged.items() if rows.any()},
+            *(lower, upper, own, by_probability, labels, probabilities),
+            lower_slopes=least,
+            upper_slopes=most,
+        )
 
     def _checked(self, x: Array) -> tuple[Array, Array | None, dict[str, Mask]]:
         """The filled rows, their exposures and their flags."""
@@ -206,11 +220,12 @@ class Model:
         far[far] = self._region.far(x[far])
         return far
 
-    def _exposed(self, slopes: dict[str, Array], rates: Array, exposures: Array) -> dict[str, Array]:
-        """The mean's slopes, from the rate's. An exposure that is a feature too moves it in both ways."""
-        assert self.encoder.exposure is not None
-        own = self.encoder.exposure.name
-        return {name: slope * exposures + (rates if name == own else 0) for name, slope in slopes.items()}
+    def _named(self, slopes: Array, rates: Array, exposures: Array | None) -> dict[str, Array]:
+        """With exposures, the mean's slopes from the rate's. An exposure that is a feature moves it in both ways."""
+        named = {self.features[at].name: row for at, row in zip(self._numeric, slopes, strict=True)}
+        if exposures is None or (own := self.encoder.exposure) is None:
+            return named
+        return {name: slope * exposures + (rates if name == own.name else 0) for name, slope in named.items()}
 
     def score(self, table: TableLike, role: str = "data") -> Metrics:
         """Rows that cannot be scored are dropped and counted."""
@@ -270,10 +285,7 @@ class Model:
                 else self._quantiles(*asked)
             )
         if interval and not new:
-            dfs, positions = np.unique(np.floor(df), return_inverse=True)
-            ends += list(
-                family.mean(centre + np.array([[1.0], [-1.0]]) * stdtrit(dfs, tail)[positions] * np.sqrt(error))
-            )
+            ends += list(family.mean(centre + np.array([[-1.0], [1.0]]) * reach(error, df, interval.level)))
         # A named model may itself leave the range that the target was seen in.
         inside = (self.support[0] <= predicted) & (predicted <= self.support[1])
         bounds = np.where(inside, np.clip(ends, *self.support), ends)
@@ -347,11 +359,28 @@ class Model:
         rows = rows.take(np.isfinite(rows.y))
         return Residuals(rows.x, self._predicted(rows.x, None), rows.y, max(float(shares.sum()), len(rows) / 4))
 
-    def _slopes(self, x: Array, answered: Mask) -> tuple[dict[str, Array], Mask]:
-        numeric = [position for position, feature in enumerate(self.features) if feature.type != "category"]
-        slopes = np.full((len(numeric), len(x)), np.nan)
-        if answered.any():
-            slopes[:, answered] = self._of_likeliest(x[answered], self.predictor.slopes(x[answered]), 2).T[numeric]
-        slopes[~np.isfinite(slopes)] = np.nan
-        by_name = {self.features[position].name: row for position, row in zip(numeric, slopes, strict=True)}
-        return by_name, answered & np.isnan(slopes).any(axis=0)
+    @cached_property
+    def _numeric(self) -> list[int]:
+        return [position for position, feature in enumerate(self.features) if feature.type != "category"]
+
+    @cached_property
+    def _secant_steps(self) -> Array:
+        some = sample(len(self.training.y), _STEP_ROWS)
+        x = self.encoder.filled(self.training.x[some])
+        return secant_steps(self.predictor, Rows(x, self.training.y[some], None, self.encoder.levels))
+
+    def _slopes(self, x: Array, answered: Mask, interval: Interval | None) -> Array:
+        """Shape (1, numeric features, rows); or 3, for their lower and upper bounds as well."""
+        found = np.full((3 if interval else 1, len(self._numeric), len(x)), np.nan)
+        if len(x := x[answered]):
+            slopes = self.predictor.slopes(x)
+            likeliest = (self.predictor.predict(x).argmax(axis=0), np.arange(len(x))) if slopes.ndim > 2 else ()
+            found[0][:, answered] = slopes[likeliest].T[self._numeric]
+            for at, column in enumerate(self._numeric if interval else ()):
+                assert interval is not None
+                asked = x, slopes[..., column], column, self._secant_steps[column], interval.level
+                with serial_blas, np.errstate(over="ignore", invalid="ignore"):
+                    found[1:, at, answered] = slope_bounds(self.predictor, self._spreader, *asked)[:, *likeliest]
+        found[~np.isfinite(found)] = np.nan
+        found[1:, np.isnan(found).any(axis=0)] = np.nan
+        return found

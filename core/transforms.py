@@ -8,6 +8,7 @@ from kernelwright.core.arrays import Array
 from kernelwright.core.data.rows import Rows
 from kernelwright.core.data.warp import Warp
 from kernelwright.core.estimator import Predictor, Spread, Spreader
+from kernelwright.core.inference.pairs import scaled
 from kernelwright.core.stored import stored
 
 
@@ -35,7 +36,7 @@ class Warped(_Wrapper):
 
     def spreader(self, weighs_precision: bool) -> Spreader:
         inner = self.inner.spreader(weighs_precision)
-        return lambda x: inner(self.warp(x))
+        return lambda x, paired=False: inner(self.warp(x), paired)
 
 
 class LastOutput(_Wrapper):
@@ -47,7 +48,9 @@ class LastOutput(_Wrapper):
 
     def spreader(self, weighs_precision: bool) -> Spreader:
         inner = self.inner.spreader(weighs_precision)
-        return lambda x: (spread := inner(x))._replace(centre=spread.centre[-1], error=spread.error[-1])
+        return lambda x, paired=False: (spread := inner(x, paired))._replace(
+            centre=spread.centre[-1], error=spread.error[-1]
+        )
 
 
 @stored("exponentiated")
@@ -81,8 +84,8 @@ class Exponentiated(_Wrapper):
     def spreader(self, weighs_precision: bool) -> Spreader:
         inner = self.inner.spreader(weighs_precision)
 
-        def at(x: Array) -> Spread:
-            logs, error, df, _ = inner(x)
-            return Spread(self.restored(logs), error * self._slope(logs) ** 2, df)
+        def at(x: Array, paired: bool = False) -> Spread:
+            logs, error, df, _ = inner(x, paired)
+            return Spread(self.restored(logs), scaled(error, self._slope(logs), paired), df)
 
         return at

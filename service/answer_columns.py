@@ -4,8 +4,14 @@ from collections.abc import Collection
 
 import numpy as np
 
+from kernelwright.core.arrays import Array
 from kernelwright.core.data.table import Categories, Column
 from kernelwright.core.model import Prediction
+
+
+def slope_columns(found: Prediction) -> dict[str, Array]:
+    parts = {"slope": found.slopes, "lower_slope": found.lower_slopes, "upper_slope": found.upper_slopes}
+    return {f"{part}_{name}": values for part, each in parts.items() for name, values in (each or {}).items()}
 
 
 def answer_columns(found: Prediction) -> dict[str, Column]:
@@ -19,7 +25,7 @@ def answer_columns(found: Prediction) -> dict[str, Column]:
             np.where(np.isnan(each[0]), -1, each.argmax(axis=0)).astype(np.int32), (*found.probabilities,)
         )
         columns |= {f"probability_{label}": values for label, values in found.probabilities.items()}
-    columns |= {f"slope_{name}": slopes for name, slopes in (found.slopes or {}).items()}
+    columns |= slope_columns(found)
     bits = np.zeros(len(found.predictions), dtype=np.int32)
     for bit, rows in enumerate(found.flags.values()):
         bits[rows] |= 1 << bit

@@ -26,8 +26,14 @@ _WORKING_BYTES = 256
 _IN_THE_BACKGROUND = ", or store them as a dataset and predict in the background with POST /v1/predictions"
 
 
+def _intervals(model: Model, slopes: bool) -> int:
+    """A slope's bounds take those of two more rows."""
+    return 1 + 2 * slopes * sum(not feature.levels for feature in model.features)
+
+
 def rough_seconds(model: Model, rows: int, bounded: bool, slopes: bool) -> float:
-    return model.seconds(rows) * (1 + _INTERVAL_PASSES * bounded + _SLOPE_PASSES * slopes)
+    passes = _INTERVAL_PASSES * _intervals(model, slopes) if bounded else 0
+    return model.seconds(rows) * (1 + passes + _SLOPE_PASSES * slopes)
 
 
 def chunk_height(memory: int, inputs: int, quantiles: int) -> int:
@@ -77,7 +83,8 @@ class Batch:
             answers = 8 * rows * (values_in(self._predicted(slice(1))) + 1)  # One more for the flags.
             self.pool.rows.hold(self.x.nbytes + answers)
         # What intervals and slopes add differs tenfold between models, so it is measured.
-        if (self.bounded or self.slopes) and plain * _MOST_PASSES > allowed and self._pilot_seconds() > allowed:
+        most = plain * _MOST_PASSES * _intervals(self.model, self.bounded and self.slopes)
+        if (self.bounded or self.slopes) and most > allowed and self._pilot_seconds() > allowed:
             # That pilot may have paid for what the model builds once. A call's fixed costs cancel in the ratio.
             asked, bare = (
                 self._pilot_seconds(),

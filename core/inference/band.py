@@ -3,14 +3,17 @@
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Protocol
 
 import numpy as np
+from scipy.special import stdtrit
 
 from kernelwright.core.arrays import Array
 from kernelwright.core.data.replicates import merged, replicated_points
 from kernelwright.core.data.rows import Rows
 from kernelwright.core.estimator import Predictor, Spread, Spreader
 from kernelwright.core.inference.noise import estimate_noise
+from kernelwright.core.inference.pairs import squares
 
 FEWEST_RESIDUALS = 3
 """Fewer say nothing of the noise."""
@@ -19,8 +22,17 @@ _LEAST_DF = 0.25
 
 Variances = Callable[[Rows], Array]
 """The noise's variance at each training row."""
-Band = Callable[[Array], tuple[Array, Array]]
-"""At each row of an encoded matrix: a centre for the true curve, and its mean squared error. NaN where unknown."""
+
+
+class Band(Protocol):
+    def __call__(self, x: Array, paired: bool = False) -> tuple[Array, Array]:
+        """At each encoded row: a centre for the true curve, and its mean squared error. NaN where unknown."""
+
+
+def reach(error: Array, df: Array, level: float) -> Array:
+    """Half the width of a confidence interval."""
+    dfs, positions = np.unique(np.floor(df), return_inverse=True)
+    return np.asarray(-stdtrit(dfs, (1 - level) / 2)[positions] * np.sqrt(error))
 
 
 class Banded(Predictor):
@@ -42,7 +54,7 @@ class Banded(Predictor):
         rows, shares = self.residuals()
         rows, shares = rows.take(known := np.isfinite(rows.y)), shares[known]
         if len(rows) < FEWEST_RESIDUALS:
-            return lambda x: Spread(*np.full((3, len(x)), np.nan))
+            return lambda x, paired=False: Spread(unknown := np.full(len(x), np.nan), squares(unknown, paired), unknown)
         inflation = 1 + weighs_precision * self.tuned_df / max(len(rows) - float(shares.sum()), 1)
         twins, points = 1.0, replicated_points(rows) if weighs_precision else None
         if points is not None:  # Replicates may share their noise, and it is their mean's that reaches the curve.
@@ -70,4 +82,4 @@ class Banded(Predictor):
 
         band = self.band(variances)
         by_features = replace(noise, factors=tuple(each for each in noise.factors if each.column < len(rows.levels)))
-        return lambda x: Spread(*band(x), by_features.degrees_of_freedom(x))
+        return lambda x, paired=False: Spread(*band(x, paired), by_features.degrees_of_freedom(x))

@@ -15,6 +15,7 @@ from scipy.linalg import solve_triangular
 from kernelwright.core.arrays import Array
 from kernelwright.core.data.rows import Rows
 from kernelwright.core.inference.band import Band
+from kernelwright.core.inference.pairs import norms, priors, squares
 from kernelwright.core.kernels import Kernel
 from kernelwright.core.linalg import lapack
 from kernelwright.core.linalg.cholesky import Factor, pivoted_cholesky
@@ -61,13 +62,13 @@ def posterior(
 
 
 def _in_blocks(band: Band, width: int) -> Band:
-    def blocked(x: Array) -> tuple[Array, Array]:
-        def block(run: slice) -> Array:
+    def blocked(x: Array, paired: bool = False) -> tuple[Array, Array]:
+        def block(run: slice) -> tuple[Array, Array]:
             with np.errstate(over="ignore", invalid="ignore"):
-                return np.array(band(x[run]))
+                return band(x[run], paired)
 
-        means, errors = np.hstack(threaded(block, runs(len(x), _BLOCK_VALUES // width)))
-        return means, errors
+        means, errors = zip(*threaded(block, runs(len(x), _BLOCK_VALUES // width // 2 * 2)), strict=True)
+        return np.concatenate(means), np.concatenate(errors, axis=-1)
 
     return blocked
 
@@ -86,12 +87,13 @@ class _Basis:
     lower: Array
     intercept: bool
 
-    def at(self, x: Array) -> tuple[Array, Array]:
+    def at(self, x: Array, paired: bool = False) -> tuple[Array, Array]:
         """z for each row, and what the centres leave of k(x, x)."""
         points, kernel = self.kernel.points(x), self.kernel
         across = kernel_matrix(kernel, points, self.centres).T
-        features = solve_triangular(self.lower, across, lower=True, overwrite_b=True, check_finite=False).T
-        missed = np.maximum(kernel.diagonal(points) - np.vecdot(features, features), 0)
+        solved = solve_triangular(self.lower, across, lower=True, overwrite_b=True, check_finite=False)
+        features = np.asarray(solved.T, np.float64)
+        missed = np.maximum(priors(kernel, points, paired) - norms(features, paired), 0)
         return np.column_stack([features, np.full(len(x), float(self.intercept))]), missed
 
 
@@ -129,9 +131,9 @@ class _ByFeatures:
         else:
             spread = self._root * level**0.5
 
-        def band(x: Array) -> tuple[Array, Array]:
-            z, missed = basis.at(x)
-            return z @ theta, np.square(z @ spread).sum(axis=1) + prior * missed
+        def band(x: Array, paired: bool = False) -> tuple[Array, Array]:
+            z, missed = basis.at(x, paired)
+            return z @ theta, norms(z @ spread, paired) + prior * missed
 
         return _in_blocks(band, len(theta) + basis.kernel.width)
 
@@ -153,15 +155,15 @@ class _ByKernel:
         sources, precision = kernel.points(self._rows.x), self._precision
         target = precision.whitened(roots * self._rows.y)
 
-        def band(x: Array) -> tuple[Array, Array]:
+        def band(x: Array, paired: bool = False) -> tuple[Array, Array]:
             points = kernel.points(x)
             t = precision.whitened(kernel_matrix(kernel, points, sources) * roots)
             shortfall = 1 - t @ precision.constant
-            left = kernel.diagonal(points) - np.vecdot(t, t) + shortfall**2 / precision.weight
+            left = priors(kernel, points, paired) - norms(t, paired) + squares(shortfall, paired) / precision.weight
             t += np.outer(shortfall / precision.weight, precision.constant)
             means, errors = t @ target, level / self._ridge * left
             if excess.any():
-                errors += np.square(precision.unwhitened(t)) @ excess
+                errors += norms(precision.unwhitened(t), paired, excess)
             return means, np.maximum(errors, 0)
 
         return _in_blocks(band, len(roots) + kernel.width)

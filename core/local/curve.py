@@ -9,10 +9,12 @@ from kernelwright.core.arrays import Array, Index
 from kernelwright.core.data.rows import Rows, sample
 from kernelwright.core.errors import InputError
 from kernelwright.core.inference.band import Band, Banded, Variances
+from kernelwright.core.inference.pairs import correlated, partners, squares
 from kernelwright.core.local.damping import damped
 from kernelwright.core.local.design import Design
 from kernelwright.core.local.extrapolation import ExtrapolationBias
 from kernelwright.core.local.methods import by_reference, evaluate
+from kernelwright.core.local.pairs import correlations
 from kernelwright.core.local.rates import seconds
 from kernelwright.core.local.smoother import EXTRA, PRECISION, VALUE, Queries, Smoother, Smoothing
 from kernelwright.core.stored import stored
@@ -109,12 +111,18 @@ class LocalCurve(Banded):
             usual = replace(smoothing, bandwidth=self.bandwidth * _HALF_RANGE * self.span ** (1 / dimensions))
         narrower, extrapolation = Smoother(design, narrow), ExtrapolationBias(Smoother(design, usual), self.predict)
 
-        def band(x: Array) -> tuple[Array, Array]:
+        def band(x: Array, paired: bool = False) -> tuple[Array, Array]:
             queries = Queries(x.T, extra="variance", noise=variances)
             found = damped(narrower, queries)
             if len(empty := np.flatnonzero(np.isnan(found[VALUE]))):
                 found[:, empty] = damped(self._smoother, queries.take(empty))
-            centre = found[VALUE] + design.offset
-            return centre, found[EXTRA][0] + (centre - self.predict(x)) ** 2 + extrapolation.squared_bias(x)
+            centre, error = found[VALUE] + design.offset, found[EXTRA][0]
+            if paired:
+                alike = correlations(narrower, queries)
+                if len(empty := np.flatnonzero(np.isnan(alike))):
+                    alike[empty] = correlations(self._smoother, queries.take(empty))
+                error = correlated(error, alike * np.sqrt(np.abs(error * error[partners(len(x))])))
+            biases = np.array([centre - self.predict(x), np.sqrt(extrapolation.squared_bias(x))])
+            return centre, error + squares(biases, paired).sum(axis=0)
 
         return band

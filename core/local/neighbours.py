@@ -56,6 +56,12 @@ class _Neighbours(Patch):
         return np.asarray(-np.reshape(moved, self.places.shape) - influences.sum(axis=1) * self._reach.drift)
 
 
+def within_reach(smoother: Smoother, queries: Queries, where: Index, reach: Reach | None) -> Patch:
+    """Without a `reach`, each query's points must be all of them."""
+    distances = _distances(smoother, queries, where)
+    return _Neighbours(smoother, queries, where, distances, reach or reach_among(smoother, queries, distances))
+
+
 def among_all(smoother: Smoother, queries: Queries) -> Array:
     """For any design: every point's distance is taken."""
     answers, count = queries.blank(), len(smoother.design)
@@ -82,8 +88,7 @@ def among_runs(smoother: Smoother, queries: Queries, reach: Reach, start: Index,
         members, starts, length = batch
         some, where = queries.take(members), starts[:, None] + np.arange(length)
         with np.errstate(all="ignore"):
-            distances = _distances(smoother, some, where)
-            answers[:, members] = _Neighbours(smoother, some, where, distances, reach.take(members)).evaluate()
+            answers[:, members] = within_reach(smoother, some, where, reach.take(members)).evaluate()
 
     threaded(work, list(like_lengths(smoother, start, end)))
     return answers

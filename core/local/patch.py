@@ -5,7 +5,7 @@ the fit moves by Σ l·r·∂log K/∂θ, where r is the row's residual from tha
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
@@ -47,12 +47,17 @@ class Patch(ABC):
             answer[EXTRA] = self._variance() if self.queries.extra == "variance" else self._derivatives()
         return answer
 
-    def _variance(self) -> Array:
-        assert self.queries.noise is not None
-        variance = np.zeros(len(self.queries))
+    def parts(self) -> Iterator[tuple[Where, Array]]:
+        """Points, and their l, to be used up."""
         for where, parts, monomials in self.pieces():
             parts *= _polynomials(self.solution.coefficients[1], monomials)
             parts *= self.design.w[where]
+            yield where, parts
+
+    def _variance(self) -> Array:
+        assert self.queries.noise is not None
+        variance = np.zeros(len(self.queries))
+        for where, parts in self.parts():
             variance += np.vecdot(np.square(parts, out=parts), self.queries.noise[where])
         return variance
 

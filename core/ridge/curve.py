@@ -75,8 +75,8 @@ class RidgeCurve(Banded):
     def band(self, noise: Variances) -> Band:
         own_band, level = self.errors(noise), centred(self.rows, self.intercept)[1]
 
-        def band(x: Array) -> tuple[Array, Array]:
-            means, errors = own_band(x)
+        def band(x: Array, paired: bool = False) -> tuple[Array, Array]:
+            means, errors = own_band(x, paired)
             return means + level if self._refitted else self.predict(x), errors
 
         return band
@@ -129,9 +129,13 @@ class LinkedCurve(Predictor):
             raise InputError("interval: this model was stored without what its intervals need. Fit it again.")
         if self.family.metric != "log_loss":
             spreader = self.working.spreader(weighs_precision)
-            return lambda x: spreader(x)._replace(centre=self.expansion.predict(x), family=self.family)
+            return lambda x, paired=False: spreader(x, paired)._replace(
+                centre=self.expansion.predict(x), family=self.family
+            )
         band = self.working.errors(lambda rows: 1 / rows.w)
-        return lambda x: Spread(self.expansion.predict(x), band(x)[1], np.full(len(x), np.inf), self.family)
+        return lambda x, paired=False: Spread(
+            self.expansion.predict(x), band(x, paired)[1], np.full(len(x), np.inf), self.family
+        )
 
 
 @stored("softmax_curve")
@@ -177,6 +181,6 @@ class SoftmaxCurve(Predictor):
             self._against_the_rest(code).errors(lambda rows: 1 / rows.w)
             for code in range(len(self.expansion.intercept))
         ]
-        return lambda x: Spread(
-            self._logits(x), np.array([each(x)[1] for each in errors]), np.full(len(x), np.inf), Binomial()
+        return lambda x, paired=False: Spread(
+            self._logits(x), np.array([each(x, paired)[1] for each in errors]), np.full(len(x), np.inf), Binomial()
         )

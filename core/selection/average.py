@@ -7,6 +7,7 @@ from scipy.optimize import nnls
 
 from kernelwright.core.arrays import Array
 from kernelwright.core.estimator import Outcome, Predictor, Spread, Spreader, Task
+from kernelwright.core.inference.pairs import squares
 from kernelwright.core.report import Settings, Solver
 from kernelwright.core.selection.scores import Candidates, Tally
 from kernelwright.core.stored import stored
@@ -47,12 +48,12 @@ class Mean(Predictor):
         """The heaviest member's error, and the members' disagreement."""
         leader = self.members[0].spreader(weighs_precision)
 
-        def at(x: Array) -> Spread:
-            (_, error, df, family), each = leader(x), self._each(x)
+        def at(x: Array, paired: bool = False) -> Spread:
+            (_, error, df, family), each = leader(x, paired), self._each(x)
             linked, centre = (family.link(part).clip(-1e300, 1e300) for part in (each, self.predict(x)))
             return Spread(
                 centre,
-                error + np.tensordot(self.weights, np.minimum(np.abs(linked - centre), 1e150) ** 2, 1),
+                error + np.tensordot(self.weights, squares((linked - centre).clip(-1e150, 1e150), paired), 1),
                 df,
                 family,
             )

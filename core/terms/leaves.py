@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from kernelwright.core.arrays import Array, Index
 from kernelwright.core.data.rows import Rows
 from kernelwright.core.estimator import Predictor, Spread, Spreader
+from kernelwright.core.inference.pairs import norms, priors
 from kernelwright.core.kernels import Sum
 from kernelwright.core.kernels.base import differences
 from kernelwright.core.linalg.partition import Partition, partition
@@ -88,20 +89,28 @@ class LeafCurve(Predictor):
         """A leaf is factorised anew for each request: keeping them all would take many times the model's memory."""
         coarse = self.coarse.spreader(weighs_precision)
 
-        def variances(x: Array, leaf: int) -> Array:
+        def variances(x: Array, leaf: int, paired: bool) -> Array:
             rows, points = self.rows.take(self.members[leaf].astype(np.intp)), self.kernel.points(x)
-            fit, explained = ExactFit(rows, self.kernel, self.ridge, refined=False), np.empty(len(x))
+            fit, left = (
+                ExactFit(rows, self.kernel, self.ridge, refined=False),
+                priors(self.kernel, points, paired).copy(),
+            )
             for run in runs(len(x), 1_000):
                 across = kernel_matrix(self.kernel, points[run], self._points[self.members[leaf]]) * np.sqrt(rows.w)
-                explained[run] = np.square(fit.precision.whitened(across / fit.unit)).sum(axis=1) * fit.unit
-            return self.scale * np.maximum(self.kernel.diagonal(points) - explained, 0)
+                left[..., run] -= norms(fit.precision.whitened(across / fit.unit), paired) * fit.unit
+            return self.scale * np.maximum(left, 0)
 
-        def at(x: Array) -> Spread:
-            tasks, (_, error, df, _) = self._by_leaf(x), coarse(x)
+        def at(x: Array, paired: bool = False) -> Spread:
+            tasks, (_, error, df, _) = self._by_leaf((x[::2] + x[1::2]) / 2 if paired else x), coarse(x, paired)
+            if paired:  # Both rows take the leaves of the point between them.
+                tasks = [
+                    (leaf, np.arange(len(x)).reshape(-1, 2)[at].ravel(), weights.repeat(2))
+                    for leaf, at, weights in tasks
+                ]
             for (_, queries, weights), values in zip(
-                tasks, threaded(lambda task: variances(x[task[1]], task[0]), tasks), strict=True
+                tasks, threaded(lambda task: variances(x[task[1]], task[0], paired), tasks), strict=True
             ):
-                error[queries] += weights * values
+                error[..., queries] += weights * values
             return Spread(self.predict(x), error, df)
 
         return at

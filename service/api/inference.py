@@ -15,6 +15,7 @@ from pydantic import BaseModel
 
 from kernelwright.core.errors import InputError, unknown_name
 from kernelwright.core.model import Prediction
+from kernelwright.service.answer_columns import slope_columns
 from kernelwright.service.api import examples
 from kernelwright.service.api.answering import (
     INLINE_BYTES,
@@ -63,6 +64,8 @@ class InferenceParameters(Struct, frozen=True):
     level: float | None = None
     quantiles: list[float] | str | None = None
     """A list, or text such as `0.1,0.9`, since the protocol's parameters are plain values. Each adds `quantile_0.1`."""
+    slopes: bool = False
+    """Adds `slope_x` for each numeric feature, and with an interval `lower_slope_x` and `upper_slope_x`."""
 
 
 class InferenceRequest(Struct):
@@ -214,7 +217,9 @@ def _parsed(service: Service, loaded: Loaded, body: bytes, length: str) -> tuple
     quantiles = (
         parse_options({"quantiles": listed}, PredictOptions).probabilities if isinstance(listed, str) else listed
     )
-    return asked, Question(table, wanted_interval(wishes.interval, wishes.level), quantiles=quantiles or ())
+    return asked, Question(
+        table, wanted_interval(wishes.interval, wishes.level), wishes.slopes, quantiles=quantiles or ()
+    )
 
 
 def _answers(found: Prediction) -> dict[str, Any]:
@@ -223,7 +228,7 @@ def _answers(found: Prediction) -> dict[str, Any]:
         outputs |= {"lower": found.lower, "upper": found.upper}
     outputs |= {f"quantile_{name}": values for name, values in (found.quantiles or {}).items()}
     outputs |= {f"probability_{label}": values for label, values in (found.probabilities or {}).items()}
-    return outputs
+    return outputs | slope_columns(found)
 
 
 def _response(loaded: Loaded, asked: InferenceRequest, found: Prediction) -> Response:

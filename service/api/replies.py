@@ -163,6 +163,9 @@ class Answers:
     lower: list[float | None] | None = None
     upper: list[float | None] | None = None
     slopes: dict[str, list[float | None]] | None = None
+    lower_slopes: dict[str, list[float | None]] | None = None
+    """With `upper_slopes`, the slopes' confidence bounds, where an interval of either kind was asked for too."""
+    upper_slopes: dict[str, list[float | None]] | None = None
     quantiles: dict[str, list[float | None]] | None = None
     """By probability."""
     labels: list[str | None] | None = None

@@ -36,18 +36,33 @@ SIMULATIONS = {
 }
 
 
+def _simulated(name, estimator, seed):
+    """A model, and new rows with their targets."""
+    (rows, design, curve, noise), generator = SIMULATIONS[name], np.random.default_rng(seed)
+    x = design(generator, rows + 200)
+    y = curve(*x) + noise(*x) * generator.normal(size=rows + 200)
+    table = {f"x{position}": column[:rows] for position, column in enumerate(x)} | {"y": y[:rows]}
+    return fit(table, FitSpec(target="y", estimator=estimator)).model, x[:, rows:], y[rows:]
+
+
 def coverage(name, estimator, runs):
     """The shares of the true curve that confidence intervals hold, and of new points that prediction intervals do."""
-    rows, design, curve, noise = SIMULATIONS[name]
     shares = []
-    for seed in range(runs):
-        generator = np.random.default_rng(seed)
-        x = design(generator, rows + 200)
-        truth = curve(*x)
-        y = truth + noise(*x) * generator.normal(size=len(truth))
-        table = {f"x{position}": column[:rows] for position, column in enumerate(x)} | {"y": y[:rows]}
-        model = fit(table, FitSpec(target="y", estimator=estimator)).model
-        for kind, values in ("confidence", truth[rows:]), ("prediction", y[rows:]):
-            answer = model.predict_matrix(x.T[rows:], Interval(kind=kind))
+    for model, x, y in (_simulated(name, estimator, seed) for seed in range(runs)):
+        for kind, values in ("confidence", SIMULATIONS[name][2](*x)), ("prediction", y):
+            answer = model.predict_matrix(x.T, Interval(kind=kind))
             shares.append(np.mean((answer.lower <= values) & (values <= answer.upper)))
     return np.reshape(shares, (runs, 2)).mean(axis=0)
+
+
+def slope_coverage(name, estimator, runs):
+    """The share of the true slopes that their bounds hold, and the bounds' width over that of a normal error's."""
+    curve, found = SIMULATIONS[name][2], []
+    for model, x, _ in (_simulated(name, estimator, seed) for seed in range(runs)):
+        answer = model.predict_matrix(x.T, Interval(), slopes=True)
+        for feature, step in zip(answer.slopes, 1e-6 * np.eye(len(x))[..., None], strict=True):
+            truth = (curve(*(x + step)) - curve(*(x - step))) / 2e-6
+            lower, slopes, upper = (each[feature] for each in (answer.lower_slopes, answer.slopes, answer.upper_slopes))
+            found.append([(lower <= truth) & (truth <= upper), upper - lower, np.abs(slopes - truth)])
+    share, width, error = np.mean(found, axis=(0, 2))
+    return share, width / (2 * 1.96 * error * (np.pi / 2) ** 0.5)

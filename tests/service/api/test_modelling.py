@@ -298,3 +298,19 @@ def test_a_classifiers_residuals(client, target):
     reply = ok(client.get("/v1/models/sorted/residuals"))
     assert (reply["row"], reply["target"]) == ([*range(ROWS)], TARGETS[target].tolist())
     assert -np.log(1 - np.abs(reply["residual"])).mean() == pytest.approx(result["cv"]["log_loss"])
+
+
+def test_slopes_have_bounds_and_a_gap_its_flag_in_every_kind_of_reply(client):
+    kept, rows = np.abs(X - 0.8) > 0.5, [[-1], [0.8], [None]]
+    fitted(client, "bounded", listed({"x": X[kept], "y": WAVE[kept]}), estimator=RIDGE)
+    reply = predict(client, "bounded", X=rows, slopes=True, interval={"kind": "prediction", "level": 0.9})
+    assert reply["flags"] == {"missing_input": [2], "far_from_data": [1]}
+    lower, slopes, upper = (reply[part]["x"] for part in ("lower_slopes", "slopes", "upper_slopes"))
+    assert -2 < lower[0] < 2 * np.cos(-2) < upper[0] < 0
+    assert upper[1] - lower[1] > upper[0] - lower[0]
+    table = table_reply(client, "bounded", b"x,id\n-1,a\n0.8,b\n,c\n", "slopes=true&level=0.9")
+    tensors = inferred(client, "bounded", rows, slopes=True, level=0.9)
+    for name, values in {"lower_slope_x": lower, "slope_x": slopes, "upper_slope_x": upper}.items():
+        assert list(table[name]) == tensors[name] == pytest.approx(values)
+    assert (table["flags"][1], tensors["far_from_data"]) == ("far_from_data", [False, True, False])
+    assert "lower_slopes" not in predict(client, "bounded", X=rows, slopes=True)
