@@ -67,6 +67,10 @@ class HeldOutResiduals:
     notices: list[Notice] | None = None
 
 
+def effects_lane(model: Model) -> Lane:
+    return max(Lane.for_seconds(averages.seconds(model)), Lane.MEDIUM)
+
+
 @router.get("/{ref}/effects", response_model=ModelEffects, responses=problem_responses(404, 429))
 async def effects(ref: RefPath, query: Annotated[EffectsQuery, Query()], request: Request, service: Parts) -> Response:
     """Each number's average slope and each label's average contrast, with intervals and the feature's importance."""
@@ -77,7 +81,7 @@ async def effects(ref: RefPath, query: Annotated[EffectsQuery, Query()], request
         found = averages.effects(model, query.level)
         return reply(ModelEffects(model=version.name, version=version.number, **vars(found)))
 
-    return await attended(request, [loaded], Step(max(Lane.for_seconds(averages.seconds(model)), Lane.MEDIUM), work))
+    return await attended(request, [loaded], Step(effects_lane(model), work))
 
 
 def _columns(rows: HeldOutRows, classes: tuple[str, ...] | None) -> dict[str, Column]:

@@ -6,9 +6,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from fastapi import APIRouter, Query, Request, Response
 
+from kernelwright.core.explain.averages import effects
 from kernelwright.core.report import CvReport
 from kernelwright.service.api.answering import Step, attended
 from kernelwright.service.api.documentation import RefPath
+from kernelwright.service.api.insight import EffectsQuery, effects_lane
 from kernelwright.service.api.problems import problem_responses
 from kernelwright.service.api.requests import Parts, adapter
 from kernelwright.service.names import NUMBER
@@ -37,13 +39,13 @@ def _title(loaded: Loaded) -> str:
     return f"{loaded.version.name}@{loaded.version.number}"
 
 
-async def _picture(request: Request, models: list[Loaded], draw: "Callable[[], Figure]", format: Format) -> Response:
+def _drawing(draw: "Callable[[], Figure]", format: Format) -> Step:
     def work() -> Response:
         from kernelwright.service.plots.canvas import render
 
         return Response(render(draw, format), headers=_HEADERS, media_type=_MEDIA_TYPES[format])
 
-    return await attended(request, models, Step(Lane.PLOT, work))
+    return Step(Lane.PLOT, work)
 
 
 @router.get("/fit.{format}")
@@ -62,7 +64,28 @@ async def plot_fit(
 
         return draw_fit({_title(loaded): loaded.model for loaded in shown}, options)
 
-    return await _picture(request, shown, draw, format)
+    return await attended(request, shown, _drawing(draw, format))
+
+
+@router.get("/effects.{format}")
+async def plot_effects(
+    ref: RefPath, format: Format, query: Annotated[EffectsQuery, Query()], request: Request, service: Parts
+) -> Response:
+    """Each feature's average effect with its interval, and its importance."""
+    loaded = await service.serving.get(ref)
+    model = query.chosen(loaded.model)
+
+    def work() -> Step:
+        found = effects(model, query.level)
+
+        def draw() -> "Figure":
+            from kernelwright.service.plots.effects import draw_effects
+
+            return draw_effects(_title(loaded), model, found, query.level)
+
+        return _drawing(draw, format)
+
+    return await attended(request, [loaded], Step(effects_lane(model), work))
 
 
 @router.get("/cv.{format}")
@@ -78,7 +101,7 @@ async def plot_cv(
         report = adapter(CvReport).validate_json(service.store.results.cv(loaded.version.fit_id))
         return draw_cv(_title(loaded), report, options)
 
-    return await _picture(request, [loaded], draw, format)
+    return await attended(request, [loaded], _drawing(draw, format))
 
 
 @router.get("/residuals.{format}")
@@ -91,4 +114,4 @@ async def plot_residuals(ref: RefPath, format: Format, request: Request, service
 
         return draw_residuals(_title(loaded), loaded.model)
 
-    return await _picture(request, [loaded], draw, format)
+    return await attended(request, [loaded], _drawing(draw, format))

@@ -127,7 +127,13 @@ def affordable(models: Sequence[Model], wanted: int, least: int, times: int = 1)
 
 
 def panels(
-    count: int, title: str, notes: Sequence[str], legend_rows: int = 1, below: float = 0, beside: float = 0
+    count: int,
+    title: str,
+    notes: Sequence[str],
+    legend_rows: int = 1,
+    below: float = 0,
+    beside: float = 0,
+    panel_height: float | None = None,
 ) -> tuple[Figure, list[Axes]]:
     """A titled figure. Its margins are set in inches, since a layout engine would double the time to draw it.
 
@@ -135,7 +141,8 @@ def panels(
     """
     columns = 2 if count == 4 else min(count, 3)
     rows = math.ceil(count / columns)
-    width, panel_height = (8.0, 3.7) if count == 1 else (10.0, 3.1 if rows == 1 else 2.2)
+    width, usual = (8.0, 3.7) if count == 1 else (10.0, 3.1 if rows == 1 else 2.2)
+    panel_height = panel_height or usual
     lines = [line for note in notes for line in textwrap.wrap(note, int(13.5 * width), max_lines=3, placeholder=" …")]
     top, bottom, gap = 0.62 + 0.19 * len(lines), 0.68 + 0.22 * legend_rows + below, 0.7 + below
     height = top + bottom + rows * panel_height + (rows - 1) * gap

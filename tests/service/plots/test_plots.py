@@ -38,6 +38,8 @@ def test_every_shape_of_fit_is_drawn(client, name):
     assert {features[0], "Fit", "Training rows"} <= set(texts(client, name, "fit"))
     assert "Chosen" in texts(client, name, "cv")
     assert "Observed − fitted" in texts(client, name, "residuals")
+    if name != "empty-windows":  # Its kernel is uniform, and has no slopes.
+        assert any(text.startswith(features[0][:15]) for text in texts(client, name, "effects"))
     if len(features) > 1:
         assert set(features[:2]) <= set(texts(client, name, "fit", surface=features[:2]))
 
@@ -68,6 +70,7 @@ def test_users_text_is_drawn_as_written(client):
     data = {MARKUP: [1, 2, 3, 4], "bell\x07": ["$a$", "<i>", "$a$", "<i>"], "$y^$": [1, 3, 2, 5]}
     store(client, "text", {"data": data, "target": "$y^$", "estimator": NW})
     assert {MARKUP, "bell ", "$a$", "<i>", "$y^$"} <= set(texts(client, "text", "fit"))
+    assert "bell : $a$ → <i>" in texts(client, "text", "effects")
     assert client.get("/v1/models/plot-text/plots/fit.png").status_code == 200
 
 

@@ -4,9 +4,11 @@ import numpy as np
 import pytest
 
 from kernelwright.core.errors import InputError
+from kernelwright.core.explain.averages import effects
 from kernelwright.core.fitting import fit
 from kernelwright.core.spec import FitSpec, KernelRidge, NadarayaWatson, Term
 from kernelwright.service.plots.canvas import render
+from kernelwright.service.plots.effects import draw_effects
 from kernelwright.service.plots.fit import draw_fit
 from kernelwright.service.plots.options import FitOptions
 from kernelwright.service.plots.residuals import draw_residuals
@@ -111,3 +113,20 @@ def test_a_classifiers_calibration_is_held_out():
     predicted, observed = drawn(draw_residuals("m", result.model).axes[1], "Held-out rows").get_data()
     assert np.mean((predicted > 0.5) == observed) == pytest.approx(result.report.cv.accuracy)
     assert -np.mean(np.log(np.where(observed, predicted, 1 - predicted))) == pytest.approx(result.report.cv.log_loss)
+
+
+def test_of_many_features_the_panels_and_the_effects_are_the_most_important():
+    generator = np.random.default_rng(0)
+    x, sizes = generator.normal(size=(40, 400)), {37: 8, 12: -4, 25: 2}
+    data = {f"x{at}": 100 * column for at, column in enumerate(x)}
+    data["y"] = sum(size * x[at] for at, size in sizes.items()) + generator.normal(size=400)
+    model = model_of(data, None, KernelRidge(kernel="linear", bandwidth=100, ridge=1))
+    assert [axes.get_xlabel() for axes in picture(model).axes[:3]] == ["x37", "x12", "x25"]
+    left, right = draw_effects("m", model, found := effects(model, 0.9), 0.9).axes
+    names, steps = zip(*(each.get_text().split(" + ") for each in left.get_yticklabels()), strict=True)
+    assert (names[:3], len(names)) == (("x37", "x12", "x25"), 30)
+    estimates = drawn(left, "Effect, with its 90% interval").get_xdata()
+    np.testing.assert_allclose(estimates[:3], [8, -4, 2], rtol=0.1)
+    first, ends = found.items[37], left.collections[0].get_segments()[0][:, 0]
+    np.testing.assert_allclose(ends / float(steps[0]), [first.lower, first.upper])
+    assert right.patches[0].get_width() == first.importance
