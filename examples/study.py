@@ -1,4 +1,4 @@
-"""What the two studies share: their command line, and a small client for the service."""
+"""What the studies share: their command line, and a small client for the service."""
 
 import argparse
 import json
@@ -33,6 +33,9 @@ class Service:
             sys.exit(f"{path}: {error.read().decode()}")
         except urllib.error.URLError as error:
             sys.exit(f"No service at {self.url} ({error.reason}). Start one with `make run`.")
+
+    def get(self, path):
+        return json.loads(self.send(path))
 
     def post(self, path, **fields):
         return json.loads(self.send(path, json.dumps(fields).encode()))

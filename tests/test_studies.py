@@ -1,9 +1,11 @@
-"""Both studies run against a real server, and what their pages conclude holds."""
+"""The studies run against a real server, and what their pages conclude holds."""
 
 import re
 import subprocess
 import sys
 from pathlib import Path
+
+import pytest
 
 ROOT = Path(__file__).parent.parent
 
@@ -29,3 +31,10 @@ def test_wave(server, tmp_path):
     assert misses["10 folds"] < min(misses["No ridge"], misses["Ridge 10"], misses["Gamma 3"], 0.1)
     assert misses["1,600 rows"] < misses["10 folds"] < misses["50 rows"]
     assert misses["10 steps"] > misses["1,000 steps"] > misses["Direct solve"]
+
+
+def test_wages(server, tmp_path):
+    effects = run("wages", server, tmp_path)
+    assert effects["educ"] == pytest.approx(0.08, abs=0.01)
+    assert effects["educ"] > effects["tenure"] > effects["exper"] > 0
+    assert effects["sex: female to male"] == pytest.approx(0.28, abs=0.03)
