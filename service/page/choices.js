@@ -24,7 +24,7 @@ export function firstChoices(dataset, fileName) {
   const filled = dataset.columns.filter(({ name }) => !unticked.includes(name));
   const target = (filled.findLast(({ type }) => type === "number") ?? filled.at(-1))?.name ?? "";
   const automatic = Object.fromEntries(
-    [...ROLES, "kind", "bandwidth", "scheme", "family", "missing"].map((name) => [name, ""]),
+    [...ROLES, "kind", "window", "bandwidth", "span", "scheme", "family", "missing"].map((name) => [name, ""]),
   );
   return { ...automatic, target, model: modelName(fileName), kernel: "gaussian", unticked, categories: [] };
 }
@@ -46,17 +46,23 @@ export function carriedOver(choices, dataset) {
 export const isFeature = (name, { target, group, time, exposure, unticked }) =>
   name !== target && name !== exposure && (name === group || name === time || !unticked.includes(name));
 
+export const isLocal = (kind) => ["nadaraya_watson", "local_polynomial"].includes(kind);
+
+/** The setting that sizes the kernel. */
+export const widthOf = (choices) => (isLocal(choices.kind) && choices.window) || "bandwidth";
+
 export function fitRequest(choices, dataset) {
-  const { model, target, kind, kernel, bandwidth, scheme, group, time, exposure, family, missing, categories } =
-    choices;
+  const { model, target, kind, kernel, scheme, group, time, exposure, family, missing, categories } = choices;
+  const width = widthOf(choices);
+  const size = choices[width];
   const features = dataset.columns.map(({ name }) => name).filter((name) => isFeature(name, choices));
   if (!features.length) throw new Error("Choose at least one feature.");
   const column = ["group", "forward"].includes(scheme) ? choices.column : "";
   const optional = {
     features: (column || features.length < dataset.columns.length - 1) && features,
-    estimator: kind && { kind, kernel, ...(bandwidth && { bandwidth: Number(bandwidth) }) },
+    estimator: kind && { kind, kernel, [width]: size ? Number(size) : "auto" },
     // With nothing to tune, the error is measured only if it is asked for.
-    cv: scheme ? { scheme, ...(column && { column }) } : kind && bandwidth && {},
+    cv: scheme ? { scheme, ...(column && { column }) } : kind && size && {},
     categories: categories.length && categories,
     group,
     time,

@@ -1,7 +1,7 @@
 // The fit's form.
 
 import { curl, json, retryKey } from "./api.js";
-import { carriedOver, firstChoices, fitRequest, isFeature } from "./choices.js";
+import { carriedOver, firstChoices, fitRequest, isFeature, isLocal, widthOf } from "./choices.js";
 import { $, clearError, element, reporting, setOptions, showCurl, showNotices } from "./dom.js";
 import { followOwn } from "./jobs.js";
 import { unusableFeature } from "./refusals.js";
@@ -11,7 +11,7 @@ const SMOOTHING_KERNELS = ["gaussian", "epanechnikov", "tricube", "biweight", "t
 const RIDGE_KERNELS = ["gaussian", "matern12", "matern32", "matern52", "laplacian", "linear", "polynomial"];
 
 const fields = $("#fit-form").elements;
-const kernelsOf = (kind) => (kind.startsWith("kernel_") ? RIDGE_KERNELS : SMOOTHING_KERNELS);
+const kernelsOf = (kind) => (isLocal(kind) ? SMOOTHING_KERNELS : RIDGE_KERNELS);
 const choose = (changes) => update({ choices: { ...state.choices, ...changes } });
 const toggled = (names, name, wanted) => [...names.filter((other) => other !== name), ...(wanted ? [name] : [])];
 
@@ -52,7 +52,10 @@ function drawChoices({ dataset, choices, models }) {
   const ticked = dataset.columns.filter(({ name }) => isFeature(name, choices));
   $("#ticked").textContent = `(${ticked.length} of ${dataset.columns.length - Boolean(target)})`;
   for (const box of document.querySelectorAll("#categories input")) box.checked = categories.includes(box.value);
-  for (const setting of document.querySelectorAll(".setting")) setting.hidden = !kind;
+  const width = widthOf(choices);
+  const shown = { kernel: kind, window: isLocal(kind), bandwidth: kind && width !== "span", span: width === "span" };
+  // A disabled field is not validated, and a hidden one could not say what is wrong with it.
+  for (const [name, wanted] of Object.entries(shown)) fields[name].disabled = $(`#${name}-label`).hidden = !wanted;
   const role = { forward: "In the order of", group: "Grouped by" }[scheme];
   $("#column-label").hidden = !role;
   $("#column-label span").textContent = role ?? "";

@@ -2,6 +2,7 @@
 
 import { $, reporting } from "./dom.js";
 import { setUpFit } from "./fit.js";
+import { setUpInsight } from "./insight.js";
 import { findFits, setUpJobs } from "./jobs.js";
 import { askForKey } from "./key.js";
 import { load, setUpModels } from "./models.js";
@@ -11,7 +12,8 @@ import { setUpResult } from "./result.js";
 import { watch } from "./state.js";
 import { setUpUpload } from "./upload.js";
 
-for (const setUp of [setUpUpload, setUpFit, setUpJobs, setUpResult, setUpPlot, setUpPredict, setUpModels]) setUp();
+const parts = [setUpUpload, setUpFit, setUpJobs, setUpResult, setUpPlot, setUpInsight, setUpPredict, setUpModels];
+for (const setUp of parts) setUp();
 
 $("#change-key").onclick = () => askForKey();
 watch(["key"], ({ key }) => {

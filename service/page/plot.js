@@ -21,6 +21,7 @@ const showPlot = reporting("#result", async () => {
   const [name, query] = {
     Fit: ["fit", { feature: $("#feature").value, compare: $("#compare").value, interval: $("#band").value }],
     Surface: ["fit", { surface: [$("#across").value, $("#up").value] }],
+    Effects: ["effects", {}],
     "Cross-validation": ["cv", {}],
     Residuals: ["residuals", {}],
   }[view];
@@ -45,8 +46,8 @@ function offerViews({ open, versions }) {
   $("#plot").hidden = true;
   if (!open) return;
   const { target, features, cv } = open;
-  const views = ["Fit", features.length > 1 && "Surface", cv && "Cross-validation", "Residuals"].filter(Boolean);
-  $("#views").replaceChildren(...views.map((view) => button(view, () => update({ view }))));
+  const views = ["Fit", features.length > 1 && "Surface", "Effects", cv && "Cross-validation", "Residuals"];
+  $("#views").replaceChildren(...views.filter(Boolean).map((view) => button(view, () => update({ view }))));
   const comparable = versions.filter(
     (other) =>
       other.fit !== open.fit && other.target === target && other.features.every((name) => features.includes(name)),
