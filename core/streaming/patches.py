@@ -17,6 +17,7 @@ from kernelwright.core import cost
 from kernelwright.core.arrays import Array, Index
 from kernelwright.core.data.rows import Rows
 from kernelwright.core.estimator import Predictor, Spread, Spreader
+from kernelwright.core.inference.pairs import correlated
 from kernelwright.core.kernels import Sum
 from kernelwright.core.kernels.base import differences
 from kernelwright.core.linalg import lapack
@@ -158,6 +159,17 @@ class LeafFits:
         _, rows, leaves, shares = self.leaves.blend(x)
         return np.asarray(np.bincount(rows, shares**power * by_leaf[leaves], len(x)), np.float64)
 
+    def error(self, x: Array, paired: bool) -> Array:
+        """A curve's error changes over the distance that one of its degrees of freedom covers."""
+        errors = self.blended(x, self.errors)
+        if not paired:
+            return errors
+        leaves, points = self.leaves, _embedding(self.leaves.kernel, x)
+        df, dimensions = self.df / np.count_nonzero(np.diff(leaves.starts)), len(leaves.kernel.columns[0])
+        lengths = self.blended(x, leaves.widths)[::2, None] / max(df, 1) ** (1 / dimensions)
+        alike = matern((points[::2] - points[1::2]) / lengths, 0 * points[:1], 1.0)[:, 0]
+        return correlated(errors, (alike * np.sqrt(errors[::2] * errors[1::2])).repeat(2))
+
     def leverage(self, rows: Rows) -> Array:
         return rows.w * self.blended(rows.x, self.leverages, 2)
 
@@ -186,9 +198,9 @@ class Patched(Predictor):
     def spreader(self, weighs_precision: bool) -> Spreader:
         coarse = self.coarse.spreader(weighs_precision)
 
-        def at(x: Array) -> Spread:
-            centre, error, df, _ = coarse(x)
-            return Spread(centre + self.fine.predict(x), error + self.fine.blended(x, self.fine.errors), df)
+        def at(x: Array, paired: bool = False) -> Spread:
+            centre, error, df, _ = coarse(x, paired)
+            return Spread(centre + self.fine.predict(x), error + self.fine.error(x, paired), df)
 
         return at
 

@@ -190,6 +190,10 @@ def test_the_default_learns_fine_detail_and_what_only_the_last_rows_have(monkeyp
     above, below = (model.predict(some | {"a": some["a"] + step}).predictions for step in (1e-6, -1e-6))
     slopes = model.predict(some, slopes=True).slopes["a"]
     assert np.median(np.abs(slopes - (above - below) / 2e-6)) < 1e-3
+    a, b = generator.random((2, 200))
+    answer = model.predict({"a": a, "b": b, "kind": ["old"] * 200}, Interval(), slopes=True)
+    true = 5 * np.cos(5 * a) + b + 12.5 * np.cos(25 * a) * np.sin(25 * b)
+    assert np.mean((answer.lower_slopes["a"] < true) & (true < answer.upper_slopes["a"])) > 0.9
 
 
 def test_a_result_sent_back_fits_the_same_model_and_idle_leaves_are_not_kept():
