@@ -121,7 +121,8 @@ class LocalCurve(Banded):
                 alike = correlations(narrower, queries)
                 if len(empty := np.flatnonzero(np.isnan(alike))):
                     alike[empty] = correlations(self._smoother, queries.take(empty))
-                error = correlated(error, alike * np.sqrt(np.abs(error * error[partners(len(x))])))
+                scales = (roots := np.sqrt(np.abs(error))) * roots[partners(len(x))]
+                error = correlated(error, np.where(scales > 0, alike * scales, 0))
             biases = np.array([centre - self.predict(x), np.sqrt(extrapolation.squared_bias(x))])
             return centre, error + squares(biases, paired).sum(axis=0)
 

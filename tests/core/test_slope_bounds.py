@@ -121,3 +121,12 @@ def test_a_classifier_bounds_the_slope_of_its_answer(classes):
     lower, upper = np.moveaxis(bounds, 1, 0)
     assert np.mean((lower < truth) & (truth < upper)) > 0.85
     assert np.mean(np.sign(lower) == np.sign(upper)) > 0.9
+
+
+@pytest.mark.parametrize("size", [0, 1e90])
+def test_bounds_outlast_no_noise_and_huge_units(size):
+    model = fit(
+        {"x": X[:30], "y": size * X[30:60]}, FitSpec(target="y", estimator=LocalPolynomial(bandwidth=0.3))
+    ).model
+    answer = model.predict({"x": [0.5]}, Interval(), slopes=True)
+    assert answer.lower_slopes["x"] <= answer.slopes["x"] <= answer.upper_slopes["x"] <= 10 * size
