@@ -8,6 +8,7 @@ from kernelwright.core.data.rows import Rows
 from kernelwright.core.data.warp import Warp
 from kernelwright.core.estimator import Outcome, Task
 from kernelwright.core.local import fit as local
+from kernelwright.core.monotone import constrained
 from kernelwright.core.report import Settings
 from kernelwright.core.ridge import fit as ridge
 from kernelwright.core.runtime import current, spread, step, using
@@ -19,6 +20,8 @@ from kernelwright.core.transforms import Warped
 
 
 def fit_estimator(task: Task, estimator: Estimator) -> Outcome:
+    if estimator.monotone:
+        return constrained(task, fit_estimator(task, replace(estimator, monotone=None)), estimator.monotone)
     if isinstance(estimator, Average):
         return _averaged(task, estimator)
     if estimator.warp is not None:

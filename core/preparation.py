@@ -15,6 +15,7 @@ from kernelwright.core.errors import BudgetError, InputError, quoted, reading
 from kernelwright.core.estimator import Task
 from kernelwright.core.families import FAMILIES, Binomial, Family, Gaussian, Multinomial
 from kernelwright.core.kernels import KERNELS
+from kernelwright.core.monotone import monotone_columns
 from kernelwright.core.report import Notice
 from kernelwright.core.runtime import current
 from kernelwright.core.selection.folds import Folds
@@ -133,6 +134,8 @@ def _prepared(spec: FitSpec, training: Training, holdout: Rows | None, counted: 
         dated=time is not None and training.encoder.features[time].type == "date",
         support=family.support if family != Gaussian() else _support(rows, time),
     )
+    if spec.directions:
+        monotone_columns(task, spec.directions)
     return Prepared(spec, training, task, rows, kept, points, scheme, holdout, notices)
 
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from kernelwright.core.spec import Leaves, Scheme, Term
+from kernelwright.core.spec import Directions, Leaves, Scheme, Term
 from kernelwright.core.stored import stored
 
 Kind = Literal["nadaraya_watson", "local_polynomial", "kernel_ridge", "kernel_logistic", "average"]
@@ -58,6 +58,7 @@ class Settings:
     log_shift: float | None = None
     leaves: Leaves | None = None
     warp: float | None = None
+    monotone: Directions | None = None
     weight: float | None = None
     members: list["Settings"] | None = None
     """Of an average, the heaviest first. Its `kernel` and `bandwidth` are that one's."""

@@ -34,9 +34,10 @@ def _may_rank(prepared: Prepared) -> bool:
 
 def _once(prepared: Prepared) -> Outcome:
     task, named = prepared.task, prepared.spec.estimator
-    best = fit_estimator(task, named or default_estimator(task))
+    estimator = replace(named or default_estimator(task), monotone=prepared.spec.directions)
+    best = fit_estimator(task, estimator)
     if named and best.candidates and _may_rank(prepared):
-        ranked = fit_estimator(task, replace(named, warp=1.0))  # type: ignore[arg-type]
+        ranked = fit_estimator(task, replace(estimator, warp=1.0))  # type: ignore[arg-type]
         # With too few levels to hold one out the two tie, and only ranks are sound between the levels.
         best = ranked if ranked.candidates and ranked.candidates.error < 1.05 * best.candidates.error else best
     if best.candidates and not np.isfinite(best.candidates.error):

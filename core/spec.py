@@ -12,12 +12,15 @@ SmoothingKernel = Literal["gaussian", "epanechnikov", "tricube", "biweight", "tr
 RidgeKernel = Literal["gaussian", "matern12", "matern32", "matern52", "laplacian", "periodic", "linear", "polynomial"]
 TermKernel = RidgeKernel | Literal["additive", "group", "brownian", "seasonal"]
 FamilyName = Literal["auto", "gaussian", "robust", "poisson", "gamma"]
+Directions = dict[str, Literal["increasing", "decreasing"]]
 Scheme = Literal["loo", "kfold", "blocked", "group", "forward", "holdout"]
 
 SMALLEST, LARGEST = 1e-100, 1e100
 """Settings and data stay within these, so that their squares and ratios fit a float."""
 MAX_STEPS, MAX_REPEATS, MAX_PARTS, MAX_QUANTILES, MAX_TARGETS = 1_000_000, 100, 50, 200, 1_000
 """Far above what a study needs."""
+MAX_MONOTONE = 4
+"""The work of a prediction multiplies with each such feature."""
 
 
 @dataclass(frozen=True)
@@ -87,6 +90,11 @@ def _require(name: str, setting: object, low: float = SMALLEST, high: float = LA
             raise InputError(f"{name} must be {kind} from {low:g} to {high:g}, not {str(number)[:30]}.")
 
 
+def _require_few(monotone: Directions | None) -> None:
+    if monotone and len(monotone) > MAX_MONOTONE:
+        raise InputError(f"monotone takes up to {MAX_MONOTONE} features, not {len(monotone):,}.")
+
+
 @dataclass(frozen=True, kw_only=True)
 class _Member:
     warp: float | None = None
@@ -95,10 +103,13 @@ class _Member:
     """By feature: the bandwidth of the indicator of its gaps. By default it is `auto` where another is, or else 1."""
     family: FamilyName | None = None
     """As the request's own `family`, which comes first."""
+    monotone: Directions | None = None
+    """As the request's own `monotone`, which comes first."""
     weight: float | None = None
     """In an average."""
 
     def __post_init__(self) -> None:
+        _require_few(self.monotone)
         _require("warp", self.warp, 0, 1)
         _require("gap_bandwidth", self.gap_bandwidth or None)
         _require("weight", self.weight)
@@ -319,6 +330,8 @@ class Average:
     members: list[Member]
     family: FamilyName | None = None
     """As the request's own `family`, which comes first."""
+    monotone: Directions | None = None
+    """As the request's own `monotone`, which comes first."""
     positive: str | bool | float | None = None
     """For classifiers: the label whose probability is predicted."""
     kernel: str | None = None
@@ -327,6 +340,7 @@ class Average:
 
     def __post_init__(self) -> None:
         _require_count("members", self.members)
+        _require_few(self.monotone)
         if len({member.weight is None for member in self.members}) > 1:
             raise InputError("members: give each a weight, or none of them.")
         if len({isinstance(member, KernelLogistic) for member in self.members}) > 1:
@@ -385,6 +399,8 @@ class FitSpec:
     family: FamilyName | None = None
     """How the target scatters about its mean: by default `auto` with no estimator, and `gaussian` with one.
     With an `exposure`, `auto` and the default are `poisson`."""
+    monotone: Directions | None = None
+    """Features along which the prediction never falls, or never rises, whatever the others are."""
     missing: Literal["keep", "drop"] | None = None
     """What becomes of a row that lacks a feature: by default it is kept, unless the bandwidth is fixed."""
     missing_codes: list[float] | None = None
@@ -399,6 +415,7 @@ class FitSpec:
     """Runs when something is to be chosen, or when it is given."""
 
     def __post_init__(self) -> None:
+        _require_few(self.monotone)
         if isinstance(self.target, list) and not 1 <= len(self.target) <= MAX_TARGETS:
             raise InputError(f"target must list from 1 to {MAX_TARGETS:,} columns, not {len(self.target):,}.")
         if self.exposure is not None and self.family_name not in ("poisson", "gamma"):
@@ -429,6 +446,10 @@ class FitSpec:
             if self.estimator
             else []
         )
+
+    @property
+    def directions(self) -> Directions | None:
+        return self.monotone or (self.estimator.monotone if self.estimator else None)
 
     @property
     def keeps_gaps(self) -> bool:

@@ -48,7 +48,7 @@ def fit_each(each: list[Prepared]) -> list[Fitted]:
 def _batches(each: list[Prepared]) -> Iterator[list[int]]:
     """The targets that are fitted together. Those with different gaps have different matrices."""
     spec, groups = each[0].spec, list[list[int]]()
-    if not isinstance(spec.estimator, KernelRidge) or spec.family_name != "gaussian":
+    if not isinstance(spec.estimator, KernelRidge) or spec.family_name != "gaussian" or spec.directions:
         yield from ([at] for at in range(len(each)))
         return
     for at, own in enumerate(each):
