@@ -51,12 +51,12 @@ def default_estimator(task: Task) -> Average:
     if not large:
         members.append(KernelRidge(terms=_terms(task, "matern32"), warp=0.5, log_shift=shift))
         members.append(
-            KernelRidge(terms=_terms(task, "matern12"), warp=1.0)
+            KernelRidge(terms=_terms(task, "matern12"), warp=1.0, uneven_noise=True)
             if shift is not None
-            else KernelRidge(terms=[Term(kernel="gaussian")], warp=0.0)
+            else KernelRidge(terms=[Term(kernel="gaussian")], warp=0.0, uneven_noise=True)
         )
     if len(rows) <= _LOCAL_ROWS.get(len(rows.levels), 0) and not all(rows.levels):
-        members += [NadarayaWatson(warp=0.5), LocalPolynomial(warp=0.0)]
+        members += [NadarayaWatson(warp=0.5, uneven_noise=True), LocalPolynomial(warp=0.0, uneven_noise=True)]
     return Average(members=members)
 
 

@@ -1,9 +1,12 @@
 """The one place that knows which function fits which kind."""
 
+from collections.abc import Callable
 from dataclasses import fields, replace
+from typing import Any
 
 import numpy as np
 
+from kernelwright.core.data.precision import precisions
 from kernelwright.core.data.rows import Rows
 from kernelwright.core.data.warp import Warp
 from kernelwright.core.estimator import Outcome, Task
@@ -24,6 +27,8 @@ def fit_estimator(task: Task, estimator: Estimator) -> Outcome:
         return constrained(task, fit_estimator(task, replace(estimator, monotone=None)), estimator.monotone)
     if isinstance(estimator, Average):
         return _averaged(task, estimator)
+    if estimator.uneven_noise:
+        return _reweighted(task, estimator)
     if estimator.warp is not None:
         return _warped(task, estimator, estimator.warp)
     if not isinstance(estimator, KernelRidge | KernelLogistic):
@@ -54,26 +59,38 @@ def _averaged(task: Task, spec: Average) -> Outcome:
     return averaged(task, members, given or None)
 
 
+def _on(task: Task, changed: Callable[[Rows], Rows], estimator: Member, **settings: Any) -> Outcome:
+    """The fit of changed rows, with the settings that ask for that change. Its folds hold the rows as they were."""
+    rows, folds = changed(task.rows), task.folds
+    own = folds and replace(folds, rows=rows if folds.rows is task.rows else changed(folds.rows))
+    unset: dict[str, Any] = dict.fromkeys(settings)
+    outcome = fit_estimator(replace(task, rows=rows, folds=own), replace(estimator, **unset))
+    if folds and outcome.folds and outcome.candidates:
+        scored = folds.rows.take(outcome.folds.positions(np.arange(len(outcome.folds.rows))))
+        tried = [replace(each, **settings) for each in outcome.candidates.settings]
+        outcome = replace(
+            outcome, folds=replace(outcome.folds, rows=scored), candidates=replace(outcome.candidates, settings=tried)
+        )
+    return replace(outcome, settings=replace(outcome.settings, **settings))
+
+
 def _warped(task: Task, estimator: Member, ranked: float) -> Outcome:
     """Time is left as it is, so that a trend carries on and a period stays one."""
     columns = [at for at, levels in enumerate(task.rows.levels) if not levels and at != task.time]
     warp = Warp.of(task.rows, np.array(columns, dtype=np.intp), ranked)
+    outcome = _on(task, lambda rows: replace(rows, x=warp(rows.x)), estimator, warp=ranked)
+    return replace(outcome, predictor=Warped(outcome.predictor, warp))
 
-    def warped(rows: Rows) -> Rows:
-        return replace(rows, x=warp(rows.x))
 
-    rows = warped(task.rows)
-    folds = task.folds and replace(task.folds, rows=rows if task.folds.rows is task.rows else warped(task.folds.rows))
-    outcome = fit_estimator(replace(task, rows=rows, folds=folds), replace(estimator, warp=None))
-    scored = outcome.candidates and replace(
-        outcome.candidates, settings=[replace(each, warp=ranked) for each in outcome.candidates.settings]
-    )
-    return replace(
-        outcome,
-        predictor=Warped(outcome.predictor, warp),
-        settings=replace(outcome.settings, warp=ranked),
-        candidates=scored,
-    )
+def _reweighted(task: Task, estimator: Member) -> Outcome:
+    """The rows of a holdout table, which come last, keep their weights."""
+    factors = precisions(task.rows)
+
+    def weighted(rows: Rows) -> Rows:
+        weights = rows.w * np.append(factors, np.ones(len(rows) - len(factors)))
+        return replace(rows, weights=weights) if np.ptp(factors) else rows
+
+    return _on(task, weighted, estimator, uneven_noise=True)
 
 
 def estimator_of(settings: Settings) -> Estimator:

@@ -171,8 +171,8 @@ class Monotone(Predictor):
         """Isotonic regression comes no farther from a monotone truth, so the fit's own error still bounds it."""
         inner = self.inner.spreader(weighs_precision)
 
-        def at(x: Array) -> Spread:
-            spread = inner(x)
+        def at(x: Array, paired: bool = False) -> Spread:
+            spread = inner(x, paired)
             return spread._replace(centre=spread.family.link(self.predict(x)).clip(-1e300, 1e300))
 
         return at

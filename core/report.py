@@ -58,6 +58,7 @@ class Settings:
     log_shift: float | None = None
     leaves: Leaves | None = None
     warp: float | None = None
+    uneven_noise: bool | None = None
     monotone: Directions | None = None
     weight: float | None = None
     members: list["Settings"] | None = None

@@ -99,6 +99,8 @@ def _require_few(monotone: Directions | None) -> None:
 class _Member:
     warp: float | None = None
     """Fit on features whose far values are softly clipped (0), on their ranks (1), or on a blend of the two."""
+    uneven_noise: bool | None = None
+    """Weigh the rows, in the fit and in its search, by how quiet a pilot fit finds them."""
     gap_bandwidth: dict[str, float] | None = None
     """By feature: the bandwidth of the indicator of its gaps. By default it is `auto` where another is, or else 1."""
     family: FamilyName | None = None

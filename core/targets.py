@@ -24,8 +24,9 @@ def prepare_each(
     """The first target finds the group and the time for all, so that they encode a table alike."""
     each, names = [prepare(data, spec, test, holdout, finds_roles)], spec.targets
     for at in range(1, len(names)):
-        each.append(prepare(data, replace(each[0].spec, target=names[at:] + names[:at]), test, holdout, False))
-    return [with_exposed_holdout(own, holdout) for own in each]
+        own = replace(each[0].spec, family=spec.family, target=names[at:] + names[:at])
+        each.append(prepare(data, own, test, holdout, False))
+    return [with_exposed_holdout(prepared, holdout) for prepared in each]
 
 
 def fit_each(each: list[Prepared]) -> list[Fitted]:
@@ -48,7 +49,8 @@ def fit_each(each: list[Prepared]) -> list[Fitted]:
 def _batches(each: list[Prepared]) -> Iterator[list[int]]:
     """The targets that are fitted together. Those with different gaps have different matrices."""
     spec, groups = each[0].spec, list[list[int]]()
-    if not isinstance(spec.estimator, KernelRidge) or spec.family_name != "gaussian" or spec.directions:
+    plain = spec.family_name == "gaussian" and not spec.directions
+    if not plain or not isinstance(spec.estimator, KernelRidge) or spec.estimator.uneven_noise:
         yield from ([at] for at in range(len(each)))
         return
     for at, own in enumerate(each):

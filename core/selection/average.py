@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.optimize import nnls
 
-from kernelwright.core.arrays import Array
+from kernelwright.core.arrays import Array, Mask
 from kernelwright.core.estimator import Outcome, Predictor, Spread, Spreader, Task
 from kernelwright.core.inference.pairs import squares
 from kernelwright.core.report import Settings, Solver
@@ -14,6 +14,10 @@ from kernelwright.core.stored import stored
 
 _NEGLIGIBLE = 0.03
 """A member with less weight is not worth its share of each prediction's time."""
+_ROUGHER = 3
+"""Times the degrees of freedom. Members that differ by less are worth averaging even where their errors tie."""
+_PLAIN_DF = 3
+"""For each feature, added to both before they are compared: a curve with one bend is not rough beside a line."""
 
 
 @stored("average")
@@ -74,6 +78,16 @@ def _held_out(outcome: Outcome, task: Task) -> Array:
     return predicted
 
 
+def _needlessly_rough(residuals: Array, dfs: Array) -> Mask:
+    """The members whose held-out errors are within a standard error of a far smoother one's."""
+    losses = (residuals / (np.abs(residuals).max() or 1)) ** 2
+    rough = np.zeros(len(dfs), dtype=np.bool_)
+    for member, smoother in np.argwhere(dfs[:, None] > _ROUGHER * dfs):
+        gains = losses[smoother] - losses[member]
+        rough[member] |= gains.mean() < gains.std() / len(gains) ** 0.5
+    return rough
+
+
 def _weights(residuals: Array) -> Array:
     """Half by stacking, which is noisy, and half by each member's own error, which ignores how members agree."""
     residuals = residuals / (np.abs(residuals).max() or 1)
@@ -97,7 +111,11 @@ def averaged(task: Task, members: list[Outcome], given: list[float] | None) -> O
             :, None
         ]
         residuals = residuals[:, scored].reshape(len(each), -1)
-    weights = _weights(residuals) if given is None else np.divide(given, sum(given))
+        weights, dfs = np.zeros(len(members)), np.array([member.effective_df or np.nan for member in members])
+        useful = ~_needlessly_rough(residuals, dfs + _PLAIN_DF * len(task.features))
+        weights[useful] = _weights(residuals[useful])
+    else:
+        weights = np.divide(given, sum(given))
     order = [int(at) for at in np.argsort(-weights, kind="stable") if weights[at]]
     kept, shares, (low, high) = [members[at] for at in order], weights[order], task.support
     leader, exact = kept[0], all(member.solver.exact for member in kept)

@@ -15,6 +15,7 @@ from kernelwright.core.errors import BudgetError
 from kernelwright.core.estimator import Outcome, Predictor
 from kernelwright.core.families import Gaussian
 from kernelwright.core.fitting import Fit, RowNumber
+from kernelwright.core.monotone import Monotone
 from kernelwright.core.preparation import Prepared
 from kernelwright.core.records import Evidence, HeldOutRows
 from kernelwright.core.report import Notice, RowCounts, Settings
@@ -80,6 +81,8 @@ def _unstreamable(spec: FitSpec) -> str | None:
     if isinstance(spec.estimator, Average) and spec.members[0].weight is None:
         return "An average without weights"
     for member in spec.members:
+        if member.uneven_noise:
+            return "uneven_noise"
         if not isinstance(member, Penalised):
             if member.span is not None or member.criterion:
                 return "A local fit by span or criterion"
@@ -105,7 +108,7 @@ def _for_pilot(prepared: Prepared, members: list[Member]) -> Prepared:
     spec = prepared.spec
     estimator = plain[0] if spec.estimator and not isinstance(spec.estimator, Average) else Average(members=plain)
     family = None if prepared.training.encoder.target.classes else spec.family_name
-    return replace(prepared, spec=replace(spec, estimator=estimator, family=family))
+    return replace(prepared, spec=replace(spec, estimator=estimator, family=family, monotone=spec.directions))
 
 
 def _streamed(
@@ -162,6 +165,10 @@ def _member(rows: Sampled, pilot: Predictor, settings: Settings, member: Member,
 
 def _refitted(rows: Sampled, best: Outcome, members: list[Member], spec: FitSpec) -> Refit:
     """On so many rows an average gains little, so the default keeps only its heaviest member."""
+    if isinstance(held := best.predictor, Monotone):
+        free = _refitted(rows, replace(best, predictor=held.inner), members, spec)
+        settings = replace(free.settings, monotone=best.settings.monotone)
+        return replace(free, predictor=replace(held, inner=free.predictor), settings=settings)
     if not isinstance(mean := best.predictor, Mean):
         return _member(rows, best.predictor, best.settings, members[0], spec)
     assert best.settings.members

@@ -138,3 +138,41 @@ def test_a_missing_column_is_named_as_the_model_needs_it():
     model = fit(houses(40)[0], DEFAULT).model
     with pytest.raises(InputError, match="the model needs the column 'area'; the table has 'aera', 'age'"):
         model.predict({"aera": [1], "age": [1]})
+
+
+def test_small_counts_get_the_poisson_family_and_a_mean_that_is_right_near_zero():
+    generator = np.random.default_rng(0)
+    x, grid = generator.random(500), np.linspace(0.1, 0.9, 9)
+    table = {"x": x, "y": generator.poisson(np.exp(4 * x - 3)), "rating": (4 * x).round(), "z": x**2}
+    fitted = fit(table, FitSpec(target=["y", "rating", "z"], features=["x"]))
+    assert [each.family for each in fitted.report.targets.values()] == ["poisson", "gaussian", "gaussian"]
+    assert fitted.model.predict({"x": grid}).predictions == pytest.approx(np.exp(4 * grid - 3), rel=0.4)
+    again = fit(table, FitSpec(target="y", features=["x"], estimator=estimator_of(fitted.report.estimator)))
+    assert again.model.predict(table).predictions == pytest.approx(fitted.model.predict(table).predictions, rel=1e-3)
+
+
+def _noisy_at_first(seed):
+    generator = np.random.default_rng(seed)
+    x = generator.uniform(0, 10, 300)
+    return x, generator.normal(0, 0.05 + 3 * np.exp(-x / 2))
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_few_noisy_rows_do_not_roughen_the_curve(seed):
+    x, noise = _noisy_at_first(seed)
+    fitted = fit({"x": x, "y": noise}, DEFAULT)
+    assert fitted.report.effective_df < 8
+    assert np.abs(fitted.model.predict({"x": np.linspace(3, 10, 50)}).predictions).max() < 0.15
+
+
+@pytest.mark.parametrize("kind", [NadarayaWatson, LocalPolynomial, KernelRidge])
+def test_uneven_noise_finds_the_detail_among_quiet_rows_and_reports_plain_errors(kind):
+    quiet, errors = np.linspace(6, 9.5, 50), []
+    for seed in range(4):
+        x, noise = _noisy_at_first(seed)
+        table = {"x": x, "y": 0.3 * np.sin(3 * x) + noise}
+        fits = [fit(table, replace(DEFAULT, estimator=kind(uneven_noise=on))) for on in (None, True)]
+        errors.append([np.std(each.model.predict({"x": quiet}).predictions - 0.3 * np.sin(3 * quiet)) for each in fits])
+        assert fits[1].report.held_out.rows.mse == pytest.approx(np.mean(noise**2), rel=0.25)
+    plain, weighted = np.mean(errors, axis=0)
+    assert weighted < min(0.06, plain / 2)

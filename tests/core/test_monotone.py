@@ -87,6 +87,7 @@ def test_slopes_and_bounds_are_those_of_the_constrained_curve(features):
         above, below = (model.predict(queries | {name: queries[name] + step}).predictions for step in (1e-6, -1e-6))
         assert answer.slopes[name] == pytest.approx((above - below) / 2e-6, abs=1e-4)
     assert (answer.lower + answer.upper) / 2 == pytest.approx(answer.predictions)
+    assert (answer.lower_slopes["x"] < answer.upper_slopes["x"]).all()
 
 
 @pytest.mark.parametrize("direction", ["increasing", "decreasing"])

@@ -249,3 +249,11 @@ def test_what_cannot_stream_and_passes_the_memory_is_refused(spec, cause):
     _, table, truth = plane(100_000)
     with pytest.raises(BudgetError, match=f"{cause} needs the whole table in memory"):
         streamed(table | {"y": truth, "c": np.arange(len(truth)) % 3}, Runtime(memory=5 * 2**20), **spec)
+
+
+def test_a_monotone_feature_stays_so():
+    x = np.random.default_rng(0).random(4_000)
+    estimator = {"kind": "kernel_ridge", "bandwidth": 0.05, "ridge": 1, "max_rank": 40, "monotone": {"x": "increasing"}}
+    fitted = streamed({"x": x, "y": 5 * x + np.sin(20 * x)}, estimator=estimator)
+    assert (fitted.report.rows.used, fitted.report.estimator.monotone) == (4_000, {"x": "increasing"})
+    assert np.diff(fitted.model.predict({"x": np.linspace(0, 1, 200)}).predictions).min() > -1e-12
