@@ -22,6 +22,7 @@ GROUPS = [
     "coverage",
     "files",
     "serving",
+    "streaming",
     "cluster",
     "sweep",
 ]

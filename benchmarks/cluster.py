@@ -1,17 +1,13 @@
 """Fits on a Dask cluster of one-thread workers on this machine: two against one, and against no cluster."""
 
-import pickle
 import tempfile
-import time
-from contextlib import closing
-from functools import partial
+import threading
 
-from benchmarks import shapes
-from benchmarks.harness import Result, Service, columns, gap, timed
-from kernelwright.core.fitting import fit
-from kernelwright.core.runtime import Runtime, using
-from kernelwright.core.spec import FitSpec, KernelRidge
-from kernelwright.service.jobs import cluster
+import numpy as np
+import psutil
+
+from benchmarks import shapes, streaming
+from benchmarks.harness import Result, Service, columns, gap, peak_megabytes, timed
 from tests.service.cluster.programs import Dask
 from tests.service.running import Server
 
@@ -35,7 +31,7 @@ def _spread(service, work, rows, **fields):
         two = timed(post, most=3, patience=5)[0]
         difference = gap(spread.predict(queries)()["predictions"], local, y)
     answer = f"predictions within {difference:.0e} sd of those without Dask"
-    return Result(f"{work}, on two Dask workers", "One worker", two, one, 1.7, answer, difference < 1e-6)
+    return Result(f"{work}, on two Dask workers", "One worker", two, one, 1.8, answer, difference < 1e-6)
 
 
 def search(service):
@@ -44,41 +40,34 @@ def search(service):
     yield _spread(service, "Kernel ridge, 8 gammas, 10-fold, 2,000 x 8", 2_000, estimator=estimator, cv=cv)
 
 
-def nystrom(service):
-    estimator = RIDGE | {"gamma": 0.1, "ridge": 0.1, "max_rank": 1_500}
-    yield _spread(service, "Kernel ridge, `max_rank` 1,500, 200,000 x 8", 200_000, estimator=estimator)
-
-
-def costs_of_a_pass(_):
-    """On one worker, so that the time outside its tasks is the part that more workers would not shorten."""
-    passes = []
-
-    def clocked(function, shared, item):
-        start = time.perf_counter()
-        return function(shared, item), time.perf_counter() - start
-
-    def measured(function, shared, items):
-        start = time.perf_counter()
-        results, seconds = zip(*on_dask(partial(clocked, function), shared, items), strict=True)
-        passes.append((time.perf_counter() - start, sum(seconds), shared, items, results))
-        return results
-
-    table = columns(*shapes.sample("normal", 200_000, 8)[:2])
-    spec = FitSpec(target="y", estimator=KernelRidge(gamma=0.1, ridge=0.1, max_rank=1_500))
+def default(_):
+    """The server's own time is the part that more workers would not shorten."""
     with (
         Dask(workers=1) as dask,
-        closing(cluster.Dask(dask.address)) as on_dask,
-        using(Runtime(threads=1, cluster=measured)),
+        tempfile.TemporaryDirectory() as folder,
+        Server(folder, dask_scheduler=dask.address, cores=1, fit_workers=1) as server,
     ):
-        seconds = timed(lambda: fit(table, spec), most=1)[0]
-    for name, (wall, busy, shared, items, results) in ("first", passes[0]), ("last", passes[-1]):
-        once, out, back = (len(pickle.dumps(part)) / 1e3 for part in (shared, items, results))
-        answer = (
-            f"{len(items)} tasks; {once:,.0f} kB once, {out:,.0f} out, {back:,.0f} back; {1 - busy / wall:.1%} serial"
-        )
-        yield Result(f"The {name} pass of that fit, on one worker", "", wall, answer=answer)
-    serial = 1 - sum(busy for _, busy, *_ in passes) / seconds
-    yield Result("The whole fit, on one worker", "", seconds, answer=f"{len(passes)} passes; {serial:.1%} serial")
+        service, queries = Service(server), columns(np.random.default_rng(0).random((1_000, 8)))
+        post = service.fit(streaming.stored_parts(service, 100_000))
+
+        def fitted():
+            return timed(post, most=1)[0], np.array(service.predict(queries)()["predictions"])
+
+        fitting = streaming.usage(service)[1], sum(psutil.Process(dask.workers[0].pid).cpu_times()[:2])
+        one, expected = fitted()
+        serial = streaming.usage(service)[1] - fitting[0]
+        busy = sum(psutil.Process(dask.workers[0].pid).cpu_times()[:2]) - fitting[1]
+        dask.fill(2)
+        with peak_megabytes([psutil.Process(worker.pid) for worker in dask.workers]) as peak:
+            two, found = fitted()
+        (killer := threading.Timer(two / 2, dask.workers[0].kill)).start()
+        lost, survived = fitted()
+        killer.join()
+    work, gaps = "The default, 1,000,000 x 8", [gap(each, expected, expected) for each in (found, survived)]
+    answer = f"within {gaps[0]:.0e} sd; {serial:.1f} s of CPU in the server and {busy:.1f} s in the worker"
+    answer += f"; a worker's peak is {peak():,.0f} MB"
+    yield Result(f"{work}, on two Dask workers", "One worker", two, one, 1.8, answer, gaps[0] < 1e-6)
+    yield Result(f"{work}, with one killed halfway", "", lost, answer=f"within {gaps[1]:.0e} sd", agrees=gaps[1] < 1e-6)
 
 
-CASES = [search, nystrom, costs_of_a_pass]
+CASES = [search, default]

@@ -21,6 +21,9 @@ from kernelwright.core.spec import KINDS, Average, Descent, Estimator, KernelLog
 from kernelwright.core.terms import fit as terms
 from kernelwright.core.transforms import Warped
 
+_SENT_ROWS = 50_000
+"""A member on centres has too little work within it for a cluster, up to so many rows, and so is one task."""
+
 
 def fit_estimator(task: Task, estimator: Estimator) -> Outcome:
     if estimator.monotone:
@@ -44,12 +47,18 @@ def _member(task: Task, member: Member) -> Outcome:
     return fit_estimator(replace(task, bandwidths=bandwidths(member, task.rows, task.features)), member)
 
 
+def _on_centres(member: Member) -> bool:
+    return isinstance(member, KernelRidge | KernelLogistic) and bool(member.max_rank) and not member.leaves
+
+
 def _averaged(task: Task, spec: Average) -> Outcome:
     """Small members are fitted side by side, and large ones in turn with all the threads."""
     count, runtime = len(spec.members), current()
     if len(task.rows) <= terms.EXACT_ROWS:
         with using(replace(runtime, memory=runtime.memory // min(count, runtime.threads))), step(0, 1, 0.3 * count):
             members = spread(_member, task, spec.members, 0.0)
+    elif runtime.cluster and len(task.rows) <= _SENT_ROWS and all(map(_on_centres, spec.members)):
+        members = spread(_member, task, spec.members, 1.0 * count)
     else:
         members = []
         for position, member in enumerate(spec.members):

@@ -9,6 +9,11 @@ x-image: &image
   cap_drop: [ALL]
   restart: unless-stopped
 
+x-storage: &storage
+  AWS_ENDPOINT_URL: http://storage:8333
+  AWS_ACCESS_KEY_ID: kernelwright
+  AWS_SECRET_ACCESS_KEY: &storage-secret ${STORAGE_SECRET:?Set a secret for the storage}
+
 x-replica: &replica
   <<: *image
   stop_grace_period: 30s
@@ -16,14 +21,12 @@ x-replica: &replica
     postgres: {condition: service_healthy}
     bucket: {condition: service_completed_successfully}
   environment:
+    <<: *storage
     KERNELWRIGHT_API_KEYS: ${KERNELWRIGHT_API_KEYS:?Set a bearer key}
     KERNELWRIGHT_DATABASE_URL: postgresql://kernelwright@postgres/kernelwright
     KERNELWRIGHT_STORAGE_URL: s3://kernelwright
     KERNELWRIGHT_DASK_SCHEDULER: tcp://scheduler:8786
     PGPASSWORD: &database-password ${POSTGRES_PASSWORD:?Set a password for the database}
-    AWS_ENDPOINT_URL: http://storage:8333
-    AWS_ACCESS_KEY_ID: kernelwright
-    AWS_SECRET_ACCESS_KEY: &storage-secret ${STORAGE_SECRET:?Set a secret for the storage}
 
 services:
   api:
@@ -47,6 +50,7 @@ services:
   dask:
     <<: *image
     entrypoint: [dask, worker, "tcp://scheduler:8786", --nthreads=1, --no-dashboard]
+    environment: *storage # It reads its own rows.
     healthcheck: {disable: true}
     deploy: {replicas: 2}
 

@@ -30,7 +30,7 @@ _MOST_CLASSES = 100
 """Time and memory grow with each, and a text with more values is seldom a class."""
 _UNCLEAR_SHARE = 1 / 3
 """A far value in more of a target's rows is as likely an outcome, such as a lost stake, as a code."""
-_MANY_DROPPED = 0.1
+MANY_DROPPED = 0.1
 """Losing a larger share may bias the fit."""
 
 
@@ -225,7 +225,7 @@ def _usable(
 
 def _complete_rows(gaps: dict[str, Mask]) -> tuple[Mask, list[Notice]]:
     complete = ~np.logical_or.reduce(list(gaps.values()))
-    if np.count_nonzero(complete) / len(complete) >= 1 - _MANY_DROPPED:
+    if np.count_nonzero(complete) / len(complete) >= 1 - MANY_DROPPED:
         return complete, []
     worst = sorted(((int(gap.sum()), name) for name, gap in gaps.items() if gap.any()), reverse=True)[:3]
     causes = ", ".join(f"{quoted(name)} lacks {count:,}" for count, name in worst)

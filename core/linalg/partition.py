@@ -27,12 +27,17 @@ class Partition:
         for _ in range(len(self.cuts).bit_length()):
             across = (np.vecdot(points[owners], self.axes[cells]) - self.cuts[cells]) / self.margins[cells]
             across = np.minimum(np.maximum(across, -1), 1)
-            right = weights * (0.5 + across * (0.75 - 0.25 * across * across))
+            right = weights * right_share(across)
             weights = np.concatenate([weights - right, right])
             kept = weights.nonzero()[0]
             owners, cells = np.concatenate([owners, owners])[kept], np.concatenate([2 * cells + 1, 2 * cells + 2])[kept]
             weights = weights[kept]
         return owners, cells - len(self.cuts), weights
+
+
+def right_share(across: Array) -> Array:
+    """It rises smoothly from 0 to 1 as `across` goes from −1 to 1."""
+    return 0.5 + across * (0.75 - 0.25 * across * across)
 
 
 def partition(points: Array, most: int, overlap: float = 0.0) -> tuple[Partition, list[Index]]:

@@ -21,7 +21,7 @@ from kernelwright.core.families import Family, Gaussian
 from kernelwright.core.kernels import Kernel
 from kernelwright.core.linalg import lapack
 from kernelwright.core.linalg.cholesky import ROUNDING, pivoted_cholesky
-from kernelwright.core.linalg.tiles import kernel_matrix, runs
+from kernelwright.core.linalg.tiles import TILE_PAIRS, runs
 from kernelwright.core.ridge.expansion import Expansion
 from kernelwright.core.ridge.spectrum import EPSILON, Problem, moments
 from kernelwright.core.streaming.stream import Stream
@@ -62,7 +62,11 @@ class Centres:
     def _tiles(self, rows: Rows) -> Iterator[tuple[slice, Array]]:
         points, rank = self.kernel.points(self.x), len(self.x)
         for run in runs(len(rows), max(_BLOCK_PAIRS // (rank + self.kernel.width), rank)):
-            yield run, kernel_matrix(self.kernel, self.kernel.points(rows.x[run]), points)
+            fill = self.kernel.between(self.kernel.points(rows.x[run]), points)
+            tile = np.empty((run.stop - run.start, rank))
+            for some in runs(len(tile), max(TILE_PAIRS // rank, 16)):
+                fill(some, slice(None), tile[some])
+            yield run, tile
 
     def moments(self, point: Array, rows: Rows) -> Array:
         """Those of the least squares of a Newton step from the point, less its b; and then the loss there."""

@@ -9,11 +9,11 @@ from kernelwright.core import fitting
 from kernelwright.core.arrays import Array, Index
 from kernelwright.core.data.rows import Rows, sample
 from kernelwright.core.data.table import TableLike
+from kernelwright.core.data.training import MANY_DROPPED
 from kernelwright.core.data.warp import Warp
 from kernelwright.core.default import default_estimator
 from kernelwright.core.errors import BudgetError
 from kernelwright.core.estimator import Outcome, Predictor
-from kernelwright.core.families import Gaussian
 from kernelwright.core.fitting import Fit, RowNumber
 from kernelwright.core.monotone import Monotone
 from kernelwright.core.preparation import Prepared
@@ -25,7 +25,7 @@ from kernelwright.core.runtime import current, serial_blas, step
 from kernelwright.core.selection.average import Mean
 from kernelwright.core.selection.held_out import Scored
 from kernelwright.core.selection.results import bandwidths_by_name, reported
-from kernelwright.core.spec import Average, FitSpec, KernelRidge, Leaves, Member, Penalised
+from kernelwright.core.spec import Average, FitSpec, Leaves, Member, Penalised
 from kernelwright.core.streaming.bins import refit_local
 from kernelwright.core.streaming.passes import Source, cores
 from kernelwright.core.streaming.patches import sample_size
@@ -104,7 +104,7 @@ def _members(prepared: Prepared) -> list[Member]:
 
 
 def _for_pilot(prepared: Prepared, members: list[Member]) -> Prepared:
-    plain = [replace(each, leaves=None) if isinstance(each, KernelRidge) else each for each in members]
+    plain = [replace(each, leaves=None) if isinstance(each, Penalised) else each for each in members]
     spec = prepared.spec
     estimator = plain[0] if spec.estimator and not isinstance(spec.estimator, Average) else Average(members=plain)
     family = None if prepared.training.encoder.target.classes else spec.family_name
@@ -115,12 +115,11 @@ def _streamed(
     source: Source, spec: FitSpec, test: TableLike | None, holdout: TableLike | None, row_number: RowNumber | None
 ) -> Fit | str:
     """Or what about the table cannot stream."""
-    piloted = max(
-        PILOT_ROWS, *(SAMPLE_PER_CENTRE * (getattr(each, "max_rank", 0) or 0) for each in [spec, *spec.members])
-    )
-    wanted = min(sample_size(source.rows), _SAMPLE_CELLS // len(source.names))
+    ranks = [each.max_rank or 0 for each in spec.members if isinstance(each, Penalised)]
+    most = max(_SAMPLE_CELLS // len(source.names), PILOT_ROWS)
+    piloted = min(max(PILOT_ROWS, SAMPLE_PER_CENTRE * max(ranks, default=0)), most)
     with step(0, 0.03, 1e-7 * source.rows * len(source.names)):
-        drawn, rare = survey(source, spec, max(piloted, wanted))
+        drawn, rare = survey(source, spec, min(max(piloted, sample_size(source.rows)), most))
     picked = Picked.join([drawn.take(sample(len(drawn.positions), piloted)), rare])
 
     def number(position: int) -> int:
@@ -144,9 +143,10 @@ def _streamed(
     with step(0.17, 0.98):
         refit = _refitted(rows, best, members, spec)
     numbers = np.array([*map(number, positions[checked].tolist())])
-    if prepared.task.family == Gaussian():
+    # Only the pilot holds out each point of replicates whole, and takes an exposure back to the target's units.
+    if rechecks := prepared.points is None and not encoder.exposure:
         pilot = _rechecked(pilot, prepared, refit, rows, numbers)
-    return _reported(pilot, refit, rows, len(prepared.rows), test, number)
+    return _reported(pilot, refit, rows, _account(rows, len(prepared.rows), rechecks), test, number)
 
 
 def _warped(warp: Warp, rows: Rows) -> Rows:
@@ -189,23 +189,18 @@ def _refitted(rows: Sampled, best: Outcome, members: list[Member], spec: FitSpec
 
 
 def _rechecked(pilot: Fit, prepared: Prepared, refit: Refit, rows: Sampled, numbers: Index) -> Fit:
-    """With the errors of the fit on every row: a row's held-out residual is its residual over 1 − leverage.
-
-    Replicates may share their noise, and only the pilot holds out each point whole.
-    """
-    if prepared.points is not None:
-        return pilot
-    some, report = rows.some, pilot.report
+    """With the errors of the fit on every row: a row's held-out residual is its residual over 1 − leverage."""
+    some, report, classifies = rows.some, pilot.report, pilot.model.target.classes is not None
     residuals = some.y - np.nan_to_num(refit.predictor.predict(some.x), nan=some.mean)
-    predicted = some.y - residuals / (1 - refit.leverages.clip(max=0.9))
+    predicted = (some.y - residuals / (1 - refit.leverages.clip(max=0.9))).clip(*prepared.task.family.support)
     scored = Scored(some, predicted, rows.checked, 1.0, max(len(some) - 1, 1))
     model = replace(
         pilot.model,
-        residuals=scored.residuals(),
+        residuals=None if classifies else scored.residuals(),
         held_out=pilot.model.held_out and HeldOutRows(numbers, some.y, predicted, rows.total),
         evidence=pilot.model.evidence and _evidence(pilot.model.evidence, some, predicted),
     )
-    held_out = report.held_out and replace(report.held_out, rows=scored.errors(classifies=False))
+    held_out = report.held_out and replace(report.held_out, rows=scored.errors(classifies))
     return replace(pilot, model=model, report=replace(report, held_out=held_out))
 
 
@@ -214,7 +209,23 @@ def _evidence(pilot: Evidence, some: Rows, predicted: Array) -> Evidence:
     return replace(pilot, rows=some.take(kept), held_out=predicted[kept])
 
 
-def _reported(pilot: Fit, refit: Refit, rows: Sampled, piloted: int, test: TableLike | None, number: RowNumber) -> Fit:
+def _account(rows: Sampled, piloted: int, rechecked: bool) -> Notice:
+    cluster, errors = current().cluster, "`held_out`, the residuals"
+    if rechecked:
+        errors = "any error on new groups or in the future"
+    detail = (
+        f"All {rows.census.used:,} usable rows were fitted, in chunks, on {cores()} core(s)"
+        f"{' of the cluster' if cluster and cluster.threads() else ''}. The roles, the settings, `cv`, {errors} and "
+        f"the counts in other notices come from a fit on {piloted:,} of them, drawn from the whole table, whose errors "
+        "tend to be higher."
+    )
+    measured = f" `held_out.rows` and the residuals are this model's, on {len(rows.some):,} rows." * rechecked
+    return Notice("streamed", detail + measured)
+
+
+def _reported(
+    pilot: Fit, refit: Refit, rows: Sampled, account: Notice, test: TableLike | None, number: RowNumber
+) -> Fit:
     model, report, encoder, census = pilot.model, pilot.report, pilot.model.encoder, rows.census
     settings = reported(refit.settings, encoder, robust=rows.stream.judge is not None)
     model = replace(
@@ -225,27 +236,24 @@ def _reported(pilot: Fit, refit: Refit, rows: Sampled, piloted: int, test: Table
         held_out=model.held_out and replace(model.held_out, total=census.used),
         evidence=model.evidence and replace(model.evidence, total=census.counted),
     )
-    sampled = f"The candidates were cross-validated on {piloted:,} of the rows, which tends to overstate their errors."
+    sampled = "The candidates were cross-validated on a sample of the rows, which tends to overstate their errors."
     cv = report.cv and replace(report.cv, estimate=" ".join(filter(None, [sampled, report.cv.estimate])))
-    cluster = current().cluster
-    detail = (
-        f"All {census.used:,} rows were fitted, in chunks, on {cores()} core(s)"
-        f"{' of the cluster' if cluster and cluster.threads() else ''}. The roles, the settings and `cv` come from "
-        f"{piloted:,} of them, drawn from the whole table. `held_out`, the residuals and the plots rest on as many."
-    )
+    dropped = (whole := rows.stream.source.rows) - census.used
     wild = [*map(number, census.first_wild.tolist())]
-    notices = [each for each in report.notices if each.code != "wild_rows"] + refit.notices
+    notices = [each for each in report.notices if each.code not in ("wild_rows", "many_rows_dropped")] + refit.notices
+    if dropped > MANY_DROPPED * whole:
+        notices.append(Notice("many_rows_dropped", f"{dropped:,} of {whole:,} rows were dropped for a missing value."))
     notices += [fitting.wild_notice(wild, census.wild, numbered=wild != census.first_wild.tolist())] if wild else []
     report = replace(
         report,
         estimator=settings,
         bandwidths=bandwidths_by_name(settings, encoder),
-        rows=RowCounts(census.used, rows.stream.source.rows - census.used),
+        rows=RowCounts(census.used, dropped),
         wild_rows=wild or None,
         solver=refit.solver,
         effective_df=refit.df or None,
         cv=cv,
         test=None if test is None else model.score(test, "test"),
-        notices=[Notice("streamed", detail), *notices],
+        notices=[account, *notices],
     )
     return Fit(model, report, replace(pilot.cv, summary=cv) if pilot.cv and cv else None)

@@ -2,17 +2,19 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial, reduce
-from operator import iadd
+from operator import call, iadd
 from typing import Any, Protocol, Self, TypeVar
 
 from kernelwright.core.data.table import Table
 from kernelwright.core.linalg.tiles import runs
-from kernelwright.core.runtime import checkpoint, current, threaded
+from kernelwright.core.runtime import Item, checkpoint, current, threaded
 
 CHUNK_ROWS, _CHUNK_CELLS = 2**16, 2**20
 """Enough to repay a chunk's fixed costs, in a few tens of megabytes."""
 _TASKS_A_THREAD = 4
 """On a cluster. More would even out its workers and lose less with one, but each sends back a whole sum."""
+_CHUNKS_A_TASK = 4
+"""On threads. Progress is told, and the threads wait for each other, after so many."""
 
 
 class Source(Protocol):
@@ -50,20 +52,28 @@ def _sum(parts: Iterable[Sums]) -> Sums:
     return reduce(iadd, parts)
 
 
-def _sum_of_chunks(function: Callable[[slice], Sums], own: list[slice]) -> Sums:
+def by_chunk(function: Callable[[Item], Sums], own: Iterable[Item]) -> Sums:
     return _sum(map(function, own))
 
 
-def total(function: Callable[[slice], Sums], source: Source, size: float = 0) -> Sums:
-    """Σ function(chunk), added in order. Each term takes about `size` bytes."""
+def total(function: Callable[[slice], Sums], source: Source) -> Sums:
+    """Σ function(chunk), added in order."""
+    return total_of_tasks(partial(by_chunk, function), source)
+
+
+def total_of_tasks(function: Callable[[list[slice]], Sums], source: Source, size: float = 0) -> Sums:
+    """The same, where the function adds up a few chunks itself. Its sum takes about `size` bytes."""
     runtime, every = current(), chunks(source)
+
+    def tasks(count: int) -> list[list[slice]]:
+        count = min(count, len(every))
+        return [every[len(every) * at // count : len(every) * (at + 1) // count] for at in range(count)]
+
     if runtime.cluster and (threads := runtime.cluster.threads()):
-        count = min(_TASKS_A_THREAD * threads, len(every))
-        tasks = [every[len(every) * at // count : len(every) * (at + 1) // count] for at in range(count)]
-        return _sum(map(_heard, runtime.cluster(_sum_of_chunks, function, tasks)))
+        return _sum(map(_heard, runtime.cluster(call, function, tasks(_TASKS_A_THREAD * threads))))
     together = max(min(runtime.threads, int((runtime.memory - size) / (size + 32 * _CHUNK_CELLS))), 1)
-    waves = map(partial(threaded, function), (every[run] for run in runs(len(every), together)))
-    return _sum(map(_sum, waves))
+    own = tasks(together * -(-len(every) // (together * _CHUNKS_A_TASK)))
+    return _sum(_sum(threaded(function, own[wave])) for wave in runs(len(own), together))
 
 
 def _heard(sums: Sums) -> Sums:

@@ -1,7 +1,9 @@
 """A penalised fit of a sample, fitted again on every row with the same settings."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
+from math import prod
 
 import numpy as np
 
@@ -12,17 +14,17 @@ from kernelwright.core.errors import BudgetError
 from kernelwright.core.estimator import Predictor
 from kernelwright.core.families import Gaussian
 from kernelwright.core.kernels import Kernel, Sum
+from kernelwright.core.linalg.tiles import runs
 from kernelwright.core.report import Notice, Settings, Solver
 from kernelwright.core.ridge.curve import LinkedCurve, RidgeCurve
 from kernelwright.core.ridge.expansion import Expansion
 from kernelwright.core.ridge.planner import SAMPLE_PER_CENTRE, factor_cost, pass_seconds
-from kernelwright.core.runtime import current, step
+from kernelwright.core.runtime import current, spread, step
 from kernelwright.core.spec import Leaves, Penalised
 from kernelwright.core.streaming import patches
 from kernelwright.core.streaming.centres import Centres, Solved, newton
 from kernelwright.core.streaming.passes import cores
 from kernelwright.core.streaming.refit import Refit, Sampled
-from kernelwright.core.terms.fit import tuned_leaves
 from kernelwright.core.terms.likelihood import Covariance
 from kernelwright.core.transforms import Exponentiated
 
@@ -32,8 +34,6 @@ _FEWEST_CENTRES = 50
 _CANDIDATES = 5_000
 """The fewest rows that centres are chosen among."""
 _USUAL_PASSES = 2
-_TUNING_ROWS, _TUNINGS = 30_000, 3
-"""Of the leaves' coordinates. Blocks cut by the last ones show features that those before them could not."""
 
 
 def _candidates(rank: int) -> int:
@@ -99,7 +99,8 @@ def _started(rows: Sampled, centres: Centres, scale: _Scale, pilot: Expansion) -
     if rows.total > MOMENT_ROWS:
         weight = rows.census.weight / MOMENT_ROWS
         stream = stream.mapped(_shuffled).mapped(partial(_thinned, weight))
-        extra = replace(rare := scale(rows.rare), weights=rare.w * rows.total / MOMENT_ROWS)
+        means = centres.family.mean(pilot.predict(rows.rare.x))  # Their own targets are extreme, and may be wild.
+        extra = replace(scale(replace(rows.rare, weights=np.maximum(rows.rare.w, weight))), y=means)
     start = np.append(np.zeros(len(centres.x)), some.mean * centres.intercept)
     if centres.family != Gaussian():
         plain, through = replace(centres, family=Gaussian()), replace(rows.some, y=pilot.predict(rows.some.x))
@@ -182,9 +183,17 @@ class _Sums:
         return self
 
 
-def _both(centres: Centres, point: Array, scale: _Scale, leaves: patches.LeafCentres, rows: Rows) -> _Sums:
-    gradient, linear = centres.gradient(point, scale(rows))
-    return _Sums(gradient, leaves.moments(replace(rows, y=rows.y - scale.restored(linear))))
+def _both(centres: Centres, point: Array, scale: _Scale, leaves: patches.LeafCentres, chunks: Iterator[Rows]) -> _Sums:
+    sums = _Sums(np.zeros(len(point) + 1), np.zeros(leaves.moment_shape))
+    for rows in filter(len, chunks):
+        gradient, linear = centres.gradient(point, scale(rows))
+        sums.gradient += gradient
+        leaves.add_moments(replace(rows, y=rows.y - scale.restored(linear)), sums.leaves)
+    return sums
+
+
+def _predicted(shared: tuple[Expansion, _Scale], x: Array) -> Array:
+    return shared[1].restored(shared[0].predict(x))
 
 
 def _with_leaves(
@@ -193,15 +202,14 @@ def _with_leaves(
     """One pass gives the centres their last step, and the leaves the moments of what was left before that step."""
 
     def predicted(fit: Solved, x: Array) -> Array:
-        return scale.restored(fit.centres.expansion(fit.point).predict(x))
+        expansion, parts = fit.centres.expansion(fit.point), [x[run] for run in runs(len(x), _CANDIDATES)]
+        return np.concatenate(spread(_predicted, (expansion, scale), parts, 3 * expansion.seconds(len(x))))
 
-    some = rows.random.take(sample(len(rows.random), _TUNING_ROWS))
-    residuals = replace(some, y=some.y - predicted(solved, some.x))
-    tuned = covariance
-    for _ in range(_TUNINGS):
-        tuned = tuned_leaves(residuals, tuned, Leaves(), rows.stream.encoder.names, needed=True) or tuned
-    leaves, chosen = patches.LeafCentres.among(rows.random.x, tuned.kernel, rows.total)
-    sums = rows.stream.total(partial(_both, solved.centres, solved.point, scale, leaves), leaves.moment_bytes)
+    residuals = replace(rows.random, y=rows.random.y - predicted(solved, rows.random.x))
+    coordinates = patches.tuned_coordinates(residuals, covariance.kernel)
+    leaves, chosen = patches.LeafCentres.among(rows.random.x, coordinates, rows.total)
+    both = partial(_both, solved.centres, solved.point, scale, leaves)
+    sums = rows.stream.total_of_tasks(both, 8 * prod(leaves.moment_shape))
     if rows.total <= MOMENT_ROWS:
         return solved, patches.fitted(leaves, sums.leaves, np.zeros(len(chosen)))
     stepped, x = solved.stepped(sums.gradient), rows.random.x[chosen]

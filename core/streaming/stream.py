@@ -1,6 +1,6 @@
 """The training rows of a table that is read a chunk at a time."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -14,7 +14,7 @@ from kernelwright.core.data.training import read_weights
 from kernelwright.core.data.wild import wild_rows
 from kernelwright.core.estimator import Predictor
 from kernelwright.core.fitting import LISTED_ROWS
-from kernelwright.core.streaming.passes import Source, Sums, total
+from kernelwright.core.streaming.passes import Source, Sums, by_chunk, total, total_of_tasks
 from kernelwright.core.streaming.survey import Picked, read_chunk
 
 
@@ -86,9 +86,12 @@ class Stream:
     def census(self) -> Census:
         return total(self._census_of, self.source)
 
-    def _term(self, function: Callable[[Rows], Sums], chunk: slice) -> Sums:
-        return function(self.applied(self.counted(read_chunk(self.source, chunk))[0]))
+    def _task(self, function: Callable[[Iterator[Rows]], Sums], chunks: list[slice]) -> Sums:
+        return function(self.applied(self.counted(read_chunk(self.source, chunk))[0]) for chunk in chunks)
+
+    def total_of_tasks(self, function: Callable[[Iterator[Rows]], Sums], size: float) -> Sums:
+        """One pass, in which the function adds up a few chunks at a time. A chunk may have no row left."""
+        return total_of_tasks(partial(self._task, function), self.source, size)
 
     def total(self, function: Callable[[Rows], Sums], size: float = 0) -> Sums:
-        """One pass. A chunk may have no row left."""
-        return total(partial(self._term, function), self.source, size)
+        return self.total_of_tasks(partial(by_chunk, function), 2 * size)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -14,10 +14,12 @@ from kernelwright.core.data.table import Categories, Column, Table, missing
 from kernelwright.core.data.text_columns import MAX_LEVELS
 from kernelwright.core.errors import CellError
 from kernelwright.core.spec import FitSpec
-from kernelwright.core.streaming.passes import Source, total
+from kernelwright.core.streaming.passes import Source, chunks, total
 
 _WITNESSES = 3
 """Of each label and each extreme: enough to show that it recurs, as a class or a missing value's code does."""
+_ENOUGH = 0.9
+"""Where a smaller share of the rows is usable, the sample is drawn again."""
 
 
 @dataclass(frozen=True)
@@ -68,35 +70,46 @@ def _rare(column: Column, labelled: bool) -> Index:
     return np.append(present[chosen], np.flatnonzero(gaps)[:_WITNESSES])
 
 
+def _usable(rows: Picked, spec: FitSpec) -> Index:
+    """About those that a fit would keep. A column with no value may not be a feature."""
+    gaps = {name: missing(column) for name, column in rows.table.items()}
+    needed = [gaps[find_name(gaps, name, role)] for role, name in spec.roles.items() if role != "group"]
+    needed += [each for each in gaps.values() if not spec.keeps_gaps and not each.all()]
+    if spec.weights and isinstance(weights := rows.table[find_name(gaps, spec.weights, "weights")], np.ndarray):
+        needed.append(weights == 0)
+    return np.flatnonzero(~np.logical_or.reduce(needed))
+
+
 def _witnesses(rows: Picked, spec: FitSpec) -> Picked:
-    """Among the rows that a fit would keep."""
-    table = rows.table
-    roles = {role: find_name(table, name, role) for role, name in spec.roles.items()}
-    labelled = {find_name(table, name, "categories") for name in spec.categories or []} | {roles.get("group")}
-    needed = [name for role, name in roles.items() if role != "group"] if spec.keeps_gaps else table
-    kept = np.flatnonzero(~np.logical_or.reduce([missing(table[name]) for name in needed]))
-    rare = [_rare(column, name in labelled) for name, column in take_rows(table, kept).items()]
-    return rows.take(kept[np.unique(np.concatenate(rare))])
+    rows = rows.take(_usable(rows, spec))
+    labelled = {find_name(rows.table, name, "categories") for name in spec.categories or []}
+    labelled |= {find_name(rows.table, spec.group, "group")} if spec.group else set()
+    return rows.take(np.unique(np.concatenate([_rare(each, name in labelled) for name, each in rows.table.items()])))
 
 
 @dataclass(frozen=True)
 class _Survey:
     spec: FitSpec
+    usable: int
     samples: list[Picked]
     witnesses: Picked
 
     def __add__(self, other: "_Survey") -> "_Survey":
         witnesses = _witnesses(Picked.join([self.witnesses, other.witnesses]), self.spec)
-        return replace(self, samples=self.samples + other.samples, witnesses=witnesses)
+        return _Survey(self.spec, self.usable + other.usable, self.samples + other.samples, witnesses)
 
 
-def _surveyed(source: Source, spec: FitSpec, size: int, chunk: slice) -> _Survey:
-    rows, count = read_chunk(source, chunk), chunk.stop * size // source.rows - chunk.start * size // source.rows
-    drawn = np.random.default_rng(chunk.start).choice(len(rows.positions), count, replace=False)
-    return _Survey(spec, [rows.take(drawn)], _witnesses(rows, spec))
+def _surveyed(source: Source, spec: FitSpec, share: float, chunk: slice) -> _Survey:
+    usable = _usable(rows := read_chunk(source, chunk), spec)
+    drawn = usable[np.random.default_rng(chunk.start).random(len(usable)) < share]
+    return _Survey(spec, len(usable), [rows.take(drawn)], _witnesses(rows, spec))
 
 
 def survey(source: Source, spec: FitSpec, size: int) -> tuple[Picked, Picked]:
-    """Up to `size` rows, drawn evenly from every chunk; and rows with each label, each extreme and each kind of gap."""
-    found = total(partial(_surveyed, source, spec, min(size, source.rows)), source)
+    """About `size` usable rows, drawn at random; and rows with each label, each extreme and each kind of gap."""
+    found = total(partial(_surveyed, source, spec, size / source.rows), source)
+    if not found.usable:  # The fit will say why.
+        return (first := read_chunk(source, chunks(source)[0])), first
+    if found.usable < _ENOUGH * source.rows:
+        found = total(partial(_surveyed, source, spec, size / found.usable), source)
     return Picked.join(found.samples), found.witnesses

@@ -153,7 +153,7 @@ def _fitted(
     if wanted:
         first = rows.take(slice(_DENSE_ROWS))
         left = first.y - coarse.predict(first.x)
-        fine = tuned_leaves(replace(first, y=left), covariance, wanted, names, needed=spec.leaves is not None)
+        fine = _tuned_leaves(replace(first, y=left), covariance, wanted, names, needed=spec.leaves is not None)
         if not fine and size > _COARSE_ROWS:
             (coarse, df), left = on_centres(rows), left[:0]
     if len(left) < size:
@@ -166,7 +166,7 @@ def _fitted(
     return _Fit(curve_of_leaves, solver, max(df, fine_df), held_out + rows.y - left, None, leaves, rank)
 
 
-def tuned_leaves(
+def _tuned_leaves(
     residuals: Rows, coarse: Covariance, spec: Leaves, names: list[str], needed: bool
 ) -> Covariance | None:
     """By default a rough kernel on the first term's features. None if the residuals are only noise."""

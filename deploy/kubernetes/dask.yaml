@@ -69,6 +69,13 @@ spec:
         - name: dask
           image: kernelwright:cluster
           command: [dask, worker, "tcp://kernelwright-scheduler:8786", --nthreads=1, --no-dashboard]
+          envFrom:
+            - configMapRef: {name: kernelwright}
+          env: # It reads its own rows, and needs no other secret.
+            - name: AWS_ACCESS_KEY_ID
+              valueFrom: {secretKeyRef: {name: kernelwright, key: AWS_ACCESS_KEY_ID}}
+            - name: AWS_SECRET_ACCESS_KEY
+              valueFrom: {secretKeyRef: {name: kernelwright, key: AWS_SECRET_ACCESS_KEY}}
           resources:
             requests: {cpu: "1", memory: 4Gi}
             limits: {cpu: "1", memory: 4Gi}

@@ -102,5 +102,6 @@ class TableSource:
             if (start < rows.stop and rows.start < end) or not self.rows
         ]
         if rows.stop == self.rows:
-            self.last.parts.clear()
+            with self.last.lock:
+                self.last.parts.clear()
         return pieces[0] if len(pieces) == 1 else join_tables(pieces.pop(0) for _ in range(len(pieces)))

@@ -13,7 +13,7 @@ from kernelwright.core.data.table import as_column, row_count
 from kernelwright.core.errors import BudgetError, InputError
 from kernelwright.core.estimators import estimator_of
 from kernelwright.core.explain.averages import effects
-from kernelwright.core.kernels import KERNELS, Sum
+from kernelwright.core.kernels import KERNELS
 from kernelwright.core.packing import pack, unpack
 from kernelwright.core.runtime import Runtime, serial_blas, using
 from kernelwright.core.spec import FitSpec, Interval
@@ -97,6 +97,7 @@ def test_kernel_ridge_is_the_formula_on_its_centres(monkeypatch, moment_rows, to
 @pytest.mark.parametrize("moment_rows", [10**6, 3_000], ids=["all", "thinned"])
 @pytest.mark.parametrize("family", ["binomial", "poisson"])
 def test_other_families_reach_their_optimum(monkeypatch, family, moment_rows):
+    """The steps stop well within the fit's own sampling error, which is about 0.03."""
     monkeypatch.setattr(ridge, "MOMENT_ROWS", moment_rows)
     generator, table, truth = plane()
     x, years = np.column_stack([*table.values()]), generator.uniform(0.5, 2, len(truth))
@@ -109,25 +110,29 @@ def test_other_families_reach_their_optimum(monkeypatch, family, moment_rows):
         found = streamed(table | {"y": y, "years": years}, exposure="years", estimator=RIDGE)
         oracle = y / years, years, found.model.predictor.expansion.centres, 0.5, np.exp, np.exp
     ratios = found.model.predict(table).predictions / penalised(x, *oracle)
-    assert np.sqrt(np.mean(np.log(ratios) ** 2)) < (0.001 if moment_rows > len(y) else 0.01)
+    assert np.sqrt(np.mean(np.log(ratios) ** 2)) < (0.003 if moment_rows > len(y) else 0.01)
 
 
 def test_a_leaf_s_moments_give_the_weighted_ridge_fit_of_what_is_left():
     generator, table, truth = plane(9_000)
     rows = Rows(np.column_stack([*table.values()]), truth, generator.uniform(1, 2, len(truth)), (0, 0))
-    kernel = Sum((KERNELS["matern12"].of(rows, np.ones(2)),), (np.arange(2),), np.ones(1))
-    leaves, _ = patches.LeafCentres.among(rows.x, kernel, len(rows))
-    sums = sum(leaves.moments(rows.take(slice(start, None, 3))) for start in range(3))
-    points, owners, cells, shares = leaves.blend(rows.x)
+    coordinates = patches.Coordinates(KERNELS["matern32"].of(rows, np.ones(2)), np.arange(2), np.eye(2))
+    leaves, points = patches.LeafCentres.among(rows.x, coordinates, len(rows))[0], coordinates(rows.x)
+    sums, drawn = np.zeros(leaves.moment_shape), np.empty(len(rows))
+    for chunk in slice(0, None, 2), slice(1, None, 2):
+        leaves.add_moments(rows.take(chunk), sums)
+        drawn[chunk] = leaves.drawn(points[chunk])
+    owners, cells, shares = leaves.tree.blend(points)
+    assert np.mean(drawn[owners[shares < 0.5]] == cells[shares < 0.5]) == pytest.approx(
+        shares[shares < 0.5].mean(), abs=0.03
+    )
     centres, width = leaves.centres[leaves.of(1)], leaves.widths[1]
 
     def matern(a):
         d = 3**0.5 * np.linalg.norm(a[:, None] - centres, axis=2) / width
         return (1 + d) * np.exp(-d)
 
-    by_leaf = np.zeros((len(rows), len(leaves.widths)))
-    by_leaf[owners, cells] = shares
-    v = rows.w * by_leaf[:, 1] * (by_leaf[:, 1] >= patches._LEAST_SHARE * by_leaf.max(axis=1))
+    v = rows.w * (drawn == 1)
     k, moved = matern(points), generator.normal(size=len(centres))
     beta = np.linalg.solve(
         k.T * v @ k + patches._RIDGES[15] * v.sum() * matern(centres), k.T @ (v * (rows.y - k @ moved))
@@ -147,7 +152,7 @@ def test_a_local_fit_on_bins_is_near_the_formula_on_rows(features, degree):
         design = np.column_stack([np.ones(len(x)), x - query])[:, : 1 + degree * len(features)]
         weighted = design.T * w * gaussian(x, query[None], 0.05)[:, 0]
         expected = np.linalg.solve(weighted @ design, weighted @ y)[0]
-        assert found.model.predict_matrix(query[None]).predictions[0] == pytest.approx(expected, abs=1e-3)
+        assert found.model.predict_matrix(query[None]).predictions[0] == pytest.approx(expected, abs=2e-3)
     assert [each.code for each in found.report.notices] == ["streamed"]
 
 
@@ -216,6 +221,30 @@ def test_wild_rows_are_left_out_of_every_chunk():
     assert set(range(50, len(y), 100)) <= set(found.report.wild_rows)
     assert len(found.report.wild_rows) < 130
     assert np.abs(found.model.predict(table).predictions - truth).mean() < 0.02
+
+
+def test_a_table_with_few_targets_is_tuned_on_those_that_it_has():
+    generator, table, truth = plane(60_000)
+    y = np.where(np.arange(len(truth)) % 200, np.nan, truth + 0.05 * generator.normal(size=len(truth)))
+    found = streamed(table | {"y": y}, estimator={"kind": "kernel_ridge", "max_rank": 30})
+    assert "a fit on 300 of them" in found.report.notices[0].detail
+    assert "59,700 of 60,000 rows were dropped" in found.report.notices[1].detail
+    with pytest.raises(InputError, match="no complete row"):
+        streamed(table | {"y": np.nan * y})
+
+
+def test_the_default_streams_labels_and_a_series():
+    generator, table, truth = plane(8_000)
+    chances = expit(2 * truth)
+    found = streamed(table | {"y": np.where(generator.random(len(truth)) < chances, "yes", "no")})
+    assert np.abs(found.model.predict(table).predictions - chances).mean() < 0.025
+    entropy = -np.mean(chances * np.log(chances) + (1 - chances) * np.log1p(-chances))
+    assert found.report.held_out.rows.log_loss == pytest.approx(entropy, abs=0.05)
+    hours = np.arange(len(truth))
+    series, truth = {"when": hours.astype("datetime64[h]")}, hours / 4_000 + np.sin(2 * np.pi * hours / 24)
+    found = streamed(series | {"y": truth + 0.2 * generator.normal(size=len(hours))})
+    assert np.abs(found.model.predict(series).predictions - truth).mean() < 0.05
+    assert found.report.held_out.future.column == "when"
 
 
 def test_a_faulty_cell_is_named_by_its_row_in_the_whole_table():

@@ -212,7 +212,7 @@ class Dask(Program):
         """Start workers until this many are alive and have imported the code."""
         self.workers = [worker for worker in self.workers if worker.poll() is None]
         command = self._command("worker", self.address, "--nthreads=1", "--no-nanny", "--local-directory=.")
-        command += ["--preload=kernelwright.service.jobs.cluster", "--preload=kernelwright.core.fitting"]
+        command += ["--preload=kernelwright.service.jobs.cluster", "--preload=kernelwright.core.streaming.fit"]
         with (self.folder / "log").open("ab") as log:
             for _ in range(count - len(self.workers)):
                 self.workers.append(subprocess.Popen(command, cwd=self.folder, stdout=log, stderr=log))
