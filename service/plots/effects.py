@@ -17,7 +17,7 @@ _LINE_INCHES = 0.27
 
 def _change(model: Model, effect: Effect) -> tuple[float, str]:
     """The units that a line stands for, and its name. Slopes in unlike units could not share an axis."""
-    name, feature = written(effect.feature, 20), model.features[position := position_of(model, effect.feature)]
+    name, feature = written(effect.feature, 32), model.features[position := position_of(model, effect.feature)]
     if effect.level is not None:
         return 1.0, f"{name}: {written(effect.reference or '', 12)} → {written(effect.level, 12)}"
     values = np.unique(column := (column := model.training.x[:, position])[~np.isnan(column)])
