@@ -6,7 +6,6 @@ import numpy as np
 
 from kernelwright.core.arrays import Index, Mask
 from kernelwright.core.data.features import matching_names, read_columns
-from kernelwright.core.data.pilot import Pilot
 from kernelwright.core.data.replicates import merged, replicated_points
 from kernelwright.core.data.rows import Rows
 from kernelwright.core.data.structure import found_roles
@@ -33,10 +32,6 @@ from kernelwright.core.spec import (
     Term,
     kernels,
 )
-from kernelwright.core.terms.fit import EXACT_ROWS
-
-_MANY_ZEROS = 0.15
-"""With fewer the mean is well above zero, and Poisson's noise is nearly Gaussian."""
 
 
 @dataclass(frozen=True)
@@ -74,8 +69,6 @@ def prepare(
     automatic = _is_default(spec) or (scheme is None and all(member.finds_structure for member in spec.members))
     if finds_roles and automatic:
         spec, training = _with_found_roles(data, spec, training)
-    if spec.estimator is None and spec.family_name == "auto" and spec.time is None and _holds_counts(training):
-        spec = replace(spec, family="poisson")
     if test is not None:
         training.encoder.labelled(test, "test")
     held = None
@@ -94,17 +87,6 @@ def _with_found_roles(data: TableLike, spec: FitSpec, training: Training) -> tup
     if spec.time is None and time is not None and (_is_default(spec) or features[time].type == "date"):
         spec = replace(spec, time=features[time].name)
     return spec, training
-
-
-def _holds_counts(training: Training) -> bool:
-    """Small counts, whose mean a straight fit would take below zero. On many rows, leaves gain more than the link."""
-    rows = training.rows
-    if training.encoder.target.classes or len(rows) > EXACT_ROWS or rows.y.min() < 0 or (rows.y % 1).any():
-        return False
-    zeros, ones, twos = (np.mean(rows.y == count) for count in range(3))
-    if zeros < _MANY_ZEROS or not min(ones, twos) or np.mean((rows.y - rows.y.mean()) ** 3) < rows.y.std() ** 3 / 2:
-        return False
-    return bool(Pilot.of(rows).residuals.var() > rows.mean / 3)  # Poisson's variance is the mean.
 
 
 def _is_default(spec: FitSpec) -> bool:

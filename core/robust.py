@@ -1,4 +1,4 @@
-"""Fitting a prepared request, without the rows that are wild where its family asks for that."""
+"""Fitting a prepared request in the family that suits it: Gaussian, Poisson, or without the rows that are wild."""
 
 from dataclasses import replace
 
@@ -14,13 +14,19 @@ from kernelwright.core.estimator import Outcome
 from kernelwright.core.estimators import fit_estimator
 from kernelwright.core.families import Gaussian
 from kernelwright.core.preparation import Prepared
+from kernelwright.core.runtime import step
 from kernelwright.core.selection.held_out import Scored
 from kernelwright.core.spec import Average
+from kernelwright.core.terms.fit import EXACT_ROWS
 
 _STRUCTURE = 0.3
 """Where this share of the suspects is foreseen, the others are taken to be of their kind."""
 _ROBUST_FITS = 4
 """The set of wild rows has usually settled after two."""
+_MANY_ZEROS = 0.15
+"""With fewer the mean is well above zero, and Poisson's noise is nearly Gaussian."""
+_TIE = 1.05
+"""Poisson's error is of five folds and the Gaussian's of single rows, which alone is worth a few percent."""
 
 
 def _may_rank(prepared: Prepared) -> bool:
@@ -45,11 +51,33 @@ def _once(prepared: Prepared) -> Outcome:
     return best
 
 
+def _may_be_poisson(prepared: Prepared) -> bool:
+    """Small counts, for the default. In time or on many rows, least squares has terms and leaves that gain more."""
+    y, task = prepared.rows.y, prepared.task
+    if prepared.spec.estimator or task.time is not None or len(y) > EXACT_ROWS or y.min() < 0 or (y % 1).any():
+        return False
+    zeros, ones, twos = (np.mean(y == count) for count in range(3))
+    return bool(zeros > _MANY_ZEROS and ones and twos and np.mean((y - y.mean()) ** 3) > y.std() ** 3 / 2)
+
+
+def _poisson_unless_worse(gaussian: Prepared) -> tuple[Prepared, Outcome]:
+    """Squared errors hardly see small means, which Poisson gets right. So it wins a tie."""
+    poisson = replace(gaussian, spec=replace(gaussian.spec, family="poisson"))
+    fits, errors = [], []
+    for at, each in enumerate([poisson.without(np.zeros(len(gaussian.training.rows), dtype=np.bool_)), gaussian]):
+        with step(at / 2, (at + 1) / 2):
+            fits.append((each, best := _once(each)))
+        errors.append(Scored.of(each, best, 0, each.points).errors(classifies=False).mse or 0)
+    return fits[errors[0] > _TIE * errors[1]]
+
+
 def fitted(prepared: Prepared) -> tuple[Prepared, Outcome, Mask | None]:
     """The robust family fits without the wild rows, and judges every row anew by that fit, until they are the same."""
     rows, family = prepared.training.rows, prepared.spec.family_name
     if family not in ("auto", "robust") or prepared.task.family != Gaussian():
         return prepared, _once(prepared), None
+    if family == "auto" and _may_be_poisson(prepared):
+        return *_poisson_unless_worse(prepared), None
     residuals = Pilot.of(rows).residuals
     if family == "auto" and not contaminated(rows.y, residuals):
         return prepared, _once(prepared), None

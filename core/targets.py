@@ -24,7 +24,7 @@ def prepare_each(
     """The first target finds the group and the time for all, so that they encode a table alike."""
     each, names = [prepare(data, spec, test, holdout, finds_roles)], spec.targets
     for at in range(1, len(names)):
-        own = replace(each[0].spec, family=spec.family, target=names[at:] + names[:at])
+        own = replace(each[0].spec, target=names[at:] + names[:at])
         each.append(prepare(data, own, test, holdout, False))
     return [with_exposed_holdout(prepared, holdout) for prepared in each]
 

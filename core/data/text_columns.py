@@ -35,7 +35,7 @@ def mistyped(name: str, column: Categories) -> InputError | None:
         form = "numbers" if kind == "numbers" else "ISO dates such as 2026-03-04"
         if not odd.any():
             example = quoted(levels[0])
-            return InputError(f"{quoted(name)} holds {kind} written as text, such as {example}: send them as {form}.")
+            return InputError(f"{quoted(name)} holds {kind} written as text, such as {example}: send them as {kind}.")
         row = int(odd.argmax())
         value = quoted(levels[column.codes[row]])
         remedy = f"send {form}, and null where missing."

@@ -151,6 +151,14 @@ def test_small_counts_get_the_poisson_family_and_a_mean_that_is_right_near_zero(
     assert again.model.predict(table).predictions == pytest.approx(fitted.model.predict(table).predictions, rel=1e-3)
 
 
+def test_counts_that_are_a_difference_of_features_stay_gaussian():
+    adults, children = np.random.default_rng(0).poisson([[0.7], [2]], (2, 200))
+    noise = np.random.default_rng(1).random(200)
+    fitted = fit({"size": adults + children, "children": children, "noise": noise, "y": adults}, DEFAULT)
+    assert fitted.report.family == "gaussian"
+    assert fitted.report.held_out.rows.rmse < 0.1
+
+
 def _noisy_at_first(seed):
     generator = np.random.default_rng(seed)
     x = generator.uniform(0, 10, 300)
