@@ -17,7 +17,7 @@ def test_the_readme_commands_run(tmp_path):
     assert (run.split("#")[0].strip(), test.split("#")[0].strip()) == ("make run", "make test")
     with Server(tmp_path / "data", command=["sh", "-c", f'exec make -C "{ROOT}" run ARGS="$*"']) as server:
         printed = run_commands(requests, server, tmp_path)
-    early, late = map(float, re.search(r'"predictions":\[(.*?),(.*?)\]', printed).groups())
+    early, late = map(float, re.search(r'"predictions":\[([^],]*),([^],]*)\]', printed).groups())
     assert (early, late) == pytest.approx((-112, 28), abs=10)
     assert (tmp_path / "ozone.png").read_bytes().startswith(b"\x89PNG")
 
