@@ -39,6 +39,7 @@ class Settings:
     span: float | None = None
     """In place of `bandwidth`."""
     gap_bandwidth: dict[str, float] | None = None
+    damped: bool | None = None
     degree: int | None = None
     period: float | None = None
     family: str | None = None

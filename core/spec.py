@@ -117,10 +117,13 @@ class _Member:
         _require("weight", self.weight)
 
     @property
+    def fixes_bandwidth(self) -> bool:
+        return any(_is_fixed(getattr(self, name, None)) for name in ("bandwidth", "gamma", "span"))
+
+    @property
     def textbook(self) -> bool:
-        """Whether it fixes its bandwidth, and so asks for the formula on complete rows."""
-        given = getattr(self, "bandwidth", None), getattr(self, "gamma", None), getattr(self, "span", None)
-        return self.gap_bandwidth is None and any(map(_is_fixed, given))
+        """Whether it asks for the formula on complete rows."""
+        return self.gap_bandwidth is None and self.fixes_bandwidth
 
     @property
     def finds_structure(self) -> bool:
@@ -150,6 +153,8 @@ class _Smoother(_Member):
     """In place of `bandwidth`: the share of the rows in each window."""
     criterion: Literal["aicc"] | None = None
     """In place of cross-validation: choose by Hurvich, Simonoff and Tsai's corrected AIC."""
+    damped: bool | None = None
+    """Whether a polynomial yields to its window's mean where it would magnify the noise. By default, if it is tuned."""
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -60,7 +60,7 @@ def _patterns(task: Task, spec: NadarayaWatson | LocalPolynomial) -> list[Smooth
     """The crossed grids, with NaN for what is `auto`."""
     degrees = [int(degree) for degree in values(spec.degree)] if isinstance(spec, LocalPolynomial) else [0]
     _check_terms(task.rows, max(degrees))
-    damped = not spec.textbook
+    damped = not spec.fixes_bandwidth if spec.damped is None else spec.damped
     if spec.span is not None:  # A Gaussian has no edge to put at a row.
         compact = dict.fromkeys("tricube" if kernel == "gaussian" else kernel for kernel in kernels(spec))
         scales, merged = span_scales(task.rows, _merged(task.rows)), _merged(task.rows)

@@ -43,14 +43,13 @@ class Smoothing:
 
     @property
     def settings(self) -> Settings:
-        """A `gap_bandwidth`, even an empty one, tells a tuned fit that is sent back from a request for the formula."""
         kind: Kind = "local_polynomial" if self.degree else "nadaraya_watson"
         return Settings(
             kind=kind,
             kernel=self.kernel,
             bandwidth=self.bandwidth.tolist() if self.span is None else None,
             span=self.span,
-            gap_bandwidth={} if self.damped and (self.degree or self.span) else None,
+            damped=True if self.damped and (self.degree or self.span) else None,
             degree=self.degree or None,
         )
 

@@ -25,8 +25,6 @@ def _by_feature(settings: Settings, encoder: Encoder) -> Settings:
     if not encoder.keeps_gaps or settings.bandwidth is None or all(each.fill is None for each in encoder.features):
         return settings
     count = len(encoder.features)
-    if settings.kind == "local_polynomial" and settings.gap_bandwidth is None:  # With one, it would come back damped.
-        return replace(settings, bandwidth=settings.bandwidth[:count])
     gaps = {
         encoder.features[at].name: value
         for at, value in zip(encoder.indicated, settings.bandwidth[count:], strict=True)

@@ -29,6 +29,7 @@ FITS = {
     "subjects": {"features": ["x", "gappy"], "group": "site"},
     "leaves": {"estimator": {"kind": "kernel_ridge", "terms": [{"kernel": "matern32"}], "max_rank": 5, "leaves": {}}},
     "span": {"estimator": {"kind": "local_polynomial", "span": 0.5}, "features": ["x"]},
+    "monotone": {"features": ["x", "site"], "monotone": {"x": "decreasing"}},
     "counts": {"target": "w", "family": "poisson", "exposure": "hours"},
     "classes": {"target": "w", "categories": ["w"]},
     "targets": {"target": ["y", "w"], "estimator": {"kind": "kernel_ridge"}},
