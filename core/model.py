@@ -27,6 +27,8 @@ from kernelwright.core.stored import stored
 
 _HIGH_LEVERAGE = 0.52
 """Just above that of a mean of two rows."""
+_FORECAST_DF = 8
+"""A series shows only a few stretches as long as a forecast, so the variance of its wandering is known only roughly."""
 _STEP_ROWS = 200
 """Enough to tell how fast a curve turns."""
 
@@ -305,7 +307,7 @@ class Model:
             return np.full((len(probabilities), len(x)), np.nan)
         distribution, usual = self._distribution
         excess = np.maximum(error - usual * distribution.scales(x, predicted) ** 2, 0)
-        found = distribution.at(x, predicted, probabilities, excess)
+        found = distribution.at(x, predicted, probabilities, excess, np.inf if self.time is None else _FORECAST_DF)
         if self.group_residuals and (new := x[:, self.group] == UNSEEN).any():
             beyond = np.zeros(np.count_nonzero(new)) if self.time is None else excess[new]
             found[:, new] = self._group_distribution.at(x[new], predicted[new], probabilities, beyond)

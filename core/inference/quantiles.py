@@ -7,7 +7,7 @@ weighted by nearness in the prediction, so their skew can change too.
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import expit, ndtri, stdtrit
+from scipy.special import expit, stdtrit
 
 from kernelwright.core.arrays import Array
 from kernelwright.core.inference.noise import estimate_noise
@@ -57,12 +57,12 @@ class Quantiles:
     def scales(self, x: Array, predicted: Array) -> Array:
         return np.maximum(self._noise.variance(np.column_stack([x, predicted])) / 2, 1e-150)
 
-    def at(self, x: Array, predicted: Array, probabilities: Array, excess: Array) -> Array:
-        """Shape (probabilities, rows). `excess` is a variance that the residuals do not show."""
+    def at(self, x: Array, predicted: Array, probabilities: Array, excess: Array, df: float = np.inf) -> Array:
+        """Shape (probabilities, rows). `excess` is a variance that the residuals do not show, known to `df` degrees."""
         by_node = np.array([np.interp([0.5, *probabilities], shares, self._ratios) for shares in self._shares])
         ranks = self._ranks(predicted)
         offsets = np.array([np.interp(ranks, _NODES, each) for each in by_node.T]) * self.scales(x, predicted)
-        normal = ndtri(probabilities)[:, None]
+        student = stdtrit(df, probabilities)[:, None]
         return np.asarray(
-            predicted + offsets[0] + np.sign(normal) * np.hypot(offsets[1:] - offsets[0], normal * np.sqrt(excess))
+            predicted + offsets[0] + np.sign(student) * np.hypot(offsets[1:] - offsets[0], student * np.sqrt(excess))
         )

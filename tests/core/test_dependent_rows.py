@@ -180,3 +180,13 @@ def test_rows_that_lack_a_found_date_are_kept_beside_a_found_group():
     )
     report = fit(table, FitSpec(target="y")).report
     assert (report.held_out.groups.column, report.rows.used) == ("subject", 240)
+
+
+def test_a_short_random_walk_is_forecast_with_honest_intervals():
+    months, covered = (np.datetime64("2000-01") + np.arange(50)).astype("datetime64[D]"), []
+    for seed in range(60):
+        y = np.random.default_rng(seed).normal(size=50).cumsum() - 50
+        model = fit({"month": months[:40], "y": y[:40]}, FitSpec(target="y")).model
+        answer = model.predict({"month": months[40:]}, Interval(kind="prediction"))
+        covered.append((answer.lower <= y[40:]) & (y[40:] <= answer.upper))
+    assert 0.92 < np.mean(covered) < 0.98
