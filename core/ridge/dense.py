@@ -4,6 +4,7 @@ import numpy as np
 from scipy.linalg import blas, cho_factor, cho_solve, lapack
 
 from kernelwright.core.arrays import Array
+from kernelwright.core.cost import Cost
 from kernelwright.core.data.rows import Rows
 from kernelwright.core.kernels import Kernel
 from kernelwright.core.linalg.conjugate import Operator, iterates
@@ -17,6 +18,9 @@ from kernelwright.core.runtime import blas_for, current, threaded
 
 _ROWS_AN_ITERATION = 80
 """Cholesky costs as much as one iteration for each so many rows."""
+_SINGLE_ROWS, _SINGLE_RIDGE, _REFINEMENTS = 1_500, 1e-7, 10
+"""From these rows a factor in single precision saves time. Above this ridge, times the trace, each refinement of its
+answer gains digits."""
 
 
 def solve_dense(
@@ -26,11 +30,14 @@ def solve_dense(
     size, roots, matrix = len(rows), np.sqrt(rows.w), covariance(rows, kernel, ridge)
     sides, trace = np.vstack([roots * rows.y, *[roots] * intercept]), float(matrix.trace())
     solved, method, inverse_trace = None, "conjugate_gradients", 0.0
+    # A residual r moves no prediction by more than ‖r‖ / 2√ridge.
+    targets = EXACT * ridge**0.5 * np.array([rows.y.std() or abs(rows.mean), *[0.3] * intercept])
     if features is not None and ridge > DETERMINED * trace and not with_df:
-        # A residual r moves no prediction by more than ‖r‖ / 2√ridge.
-        targets = EXACT * ridge**0.5 * np.array([rows.y.std() or abs(rows.mean), *[0.3] * intercept])
         most = size if current().method == method else size // _ROWS_AN_ITERATION
         solved = _iterated(matrix, _low_rank_inverse(matrix, features * roots[:, None], ridge), sides, targets, most)
+    single = size >= _SINGLE_ROWS and ridge > _SINGLE_RIDGE * trace and Cost(0, 12.0 * size**2).affordable
+    if solved is None and single and not with_df and (inverse := _single_inverse(matrix)):
+        solved, method = _iterated(matrix, inverse, sides, 1e-4 * targets, _REFINEMENTS), "cholesky"
     if solved is None:
         with blas_for(size):
             upper, failed = lapack.dpotrf(matrix.T, overwrite_a=True, clean=False)
@@ -77,6 +84,26 @@ def _low_rank_inverse(matrix: Array, features: Array, ridge: float) -> Operator:
         return np.asarray((vectors - along.T @ features.T) * scales)
 
     return precondition
+
+
+def _single_inverse(matrix: Array) -> Operator | None:
+    """By Cholesky in single precision, which is twice as fast. None if that fails."""
+    single, unit = np.empty(matrix.shape, dtype=np.float32), float(matrix.diagonal().max())
+
+    def work(run: slice) -> None:
+        # Lost in rounding beside the diagonal, 1e-9 keeps the factor clear of denormal numbers, which are slow.
+        np.add(matrix[run, : run.stop] / unit, 1e-9, out=single[run, : run.stop], casting="same_kind")
+
+    threaded(work, runs(len(matrix), TILE_ROWS)[::-1])
+    with blas_for(len(matrix)):
+        upper, failed = lapack.spotrf(single.T, overwrite_a=True, clean=False)
+
+    def precondition(vectors: Array) -> Array:
+        sizes = np.abs(vectors).max(axis=1, keepdims=True) + 1e-300
+        solved = [blas.strsv(upper, blas.strsv(upper, vector, trans=True)) for vector in vectors / sizes]
+        return np.asarray(solved * sizes / unit)
+
+    return None if failed else precondition
 
 
 def _iterated(matrix: Array, precondition: Operator, sides: Array, targets: Array, most: int) -> Array | None:

@@ -240,3 +240,10 @@ def test_an_unstable_step_is_refused_with_the_largest_stable_one(cv):
 def test_an_overflowing_kernel_is_refused(cv):
     with pytest.raises(InputError, match="overflows"):
         fitted(table(20, 2), cv, kernel="polynomial", degree=10, bandwidth=1e-30, ridge=1)
+
+
+@pytest.mark.parametrize(("ridge", "unit"), [(0.01, 1.0), (1e-3, 1e-80), (1e-5, 1.0)])
+def test_a_factor_in_single_precision_is_refined_or_given_up(ridge, unit):
+    rows = table(1_500, 3, weighted=True)
+    solver = assert_exact(replace(rows, y=unit * rows.y), "matern32", bandwidth=1.0, ridge=ridge)
+    assert solver.method == "cholesky"
