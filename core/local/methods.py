@@ -35,10 +35,15 @@ Answers = tuple[Array, Mask]
 
 def evaluate(smoother: Smoother, queries: Queries) -> Array:
     """Rows `VALUE`, `PRECISION` and `EXTRA`, and a column per query. Held-out queries come in their points' order."""
+    return evaluate_counting(smoother, queries)[0]
+
+
+def evaluate_counting(smoother: Smoother, queries: Queries) -> tuple[Array, int]:
+    """With the number of queries that had to be taken again."""
     if smoother.smoothing.span is not None:
-        return by_span(smoother, queries)
+        return by_span(smoother, queries), 0
     if len(queries) * len(smoother.design) * reference_pair_seconds(smoother) < SETUP_SECONDS:
-        return reference(smoother, queries, slice(None))
+        return reference(smoother, queries, slice(None)), 0
     order = None if queries.own is not None else _order(smoother, queries)
     ordered = queries if order is None else queries.take(order)
     design, method = smoother.design, _by_blocks
@@ -49,7 +54,7 @@ def evaluate(smoother: Smoother, queries: Queries) -> Array:
         answers[:, ill_conditioned] = by_reference(smoother, ordered.take(np.flatnonzero(ill_conditioned)))
     if order is not None:
         answers[:, order] = answers.copy()
-    return answers
+    return answers, int(ill_conditioned.sum())
 
 
 def _order(smoother: Smoother, queries: Queries) -> Index | None:

@@ -38,3 +38,8 @@ def _line_seconds(smoother: Smoother, queries: int) -> tuple[float, float]:
 def reference_pair_seconds(smoother: Smoother) -> float:
     terms = smoother.terms.count
     return ELEMENTWISE * (2 + 4 * smoother.gaussian + 1.5 * len(smoother.design.x) + 1.5 * terms + terms**2 / 20)
+
+
+def reference_seconds(smoother: Smoother, queries: int) -> float:
+    solve = 2 * ELEMENTWISE * smoother.terms.count**3
+    return queries * (len(smoother.design) * reference_pair_seconds(smoother) + solve)

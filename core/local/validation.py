@@ -12,8 +12,8 @@ from kernelwright.core.data.rows import Rows, sample
 from kernelwright.core.linalg.boxes import nearby_order
 from kernelwright.core.local.damping import damped
 from kernelwright.core.local.design import Design
-from kernelwright.core.local.methods import evaluate
-from kernelwright.core.local.rates import SETUP_SECONDS, seconds
+from kernelwright.core.local.methods import evaluate, evaluate_counting
+from kernelwright.core.local.rates import SETUP_SECONDS, reference_seconds, seconds
 from kernelwright.core.local.smoother import EXTRA, PRECISION, VALUE, Queries, Smoother, Smoothing
 from kernelwright.core.runtime import checkpoint, current, spread
 from kernelwright.core.selection.folds import Folds
@@ -156,22 +156,34 @@ class Validator:
     def score(self, smoothing: Smoothing, gradient: bool = False) -> Candidates:
         rows, tally, count = self.folds.rows, Tally(self.folds, 1), len(self.repeats)
         held = slice(None) if len(self.held) == len(rows) else self.held
-        w, slope, effective_df = rows.w[held], np.zeros(rows.x.shape[1]), None
-        least = np.inf
+        w, effective_df, least, jacobians, residuals = rows.w[held], None, np.inf, [], []
+        retaken = []
+
+        def method(smoother: Smoother, queries: Queries) -> Array:
+            answers, again = evaluate_counting(smoother, queries)
+            retaken.append(reference_seconds(smoother, again))
+            return answers
+
         for position, repeat in enumerate(self.repeats):
             checkpoint()
-            answers = repeat.answers(smoothing, gradient)
+            answers = repeat.answers(smoothing, gradient, method)
             least = min(least, float(np.nan_to_num(answers[PRECISION].min())))
             predicted = np.add(answers[VALUE], repeat.design.offset, out=answers[VALUE])
             tally.add(held, predicted[:, None], position)
             if gradient:
-                with np.errstate(all="ignore"):
-                    influences = answers[EXTRA] * (w * (predicted - rows.y[held]))
-                slope += influences.sum(axis=1, where=np.isfinite(influences)) * (2 / count / w.sum())
+                known = np.isfinite(answers[EXTRA]).all(axis=0) & np.isfinite(predicted)
+                roots = np.sqrt(2 * w[known] / count / w.sum())
+                jacobians.append(answers[EXTRA][:, known] * roots)
+                residuals.append((predicted - rows.y[held])[known] * roots)
             if self.folds.single:
                 effective_df = float(np.mean(w / (w + np.fmax(answers[PRECISION], 0)))) * len(rows)
         scored = tally.candidates([smoothing.settings])
-        return replace(scored, effective_df=effective_df, gradient=slope if gradient else None, least_precision=least)
+        scored = replace(scored, effective_df=effective_df, least_precision=least, extra_seconds=sum(retaken))
+        if not gradient:
+            return scored
+        jacobian = np.hstack(jacobians)
+        with np.errstate(all="ignore"):
+            return replace(scored, gradient=jacobian @ np.concatenate(residuals), curvature=jacobian @ jacobian.T)
 
     def damped(self, smoothing: Smoothing, held_out: Array) -> Array:
         """A smoothing's held-out predictions, as its damped fit makes them."""
@@ -194,4 +206,5 @@ class Validator:
             smoothings = [*map(pattern.at, bandwidths)]
             return [self.score(each, gradient) for each in smoothings] if gradient else self.score_all(smoothings)
 
-        return Trials(domain, score)
+        # The largest of p squared normal deviates is about 2·log p.
+        return Trials(domain, score, 0.0 if self.folds.strict else 2 * np.log(max(len(domain), 1)) / len(self.held))

@@ -35,6 +35,10 @@ _TASK_VALUES = 2**18
 
 
 class LeastSquares(Solver):
+    @property
+    def separable(self) -> bool:
+        return self.penalties is None and not self.spec.descent
+
     def cost(self, folds: Folds, kernel: Kernel, size: int, rank: int) -> Cost:
         plan = self._plan(folds, kernel, size)
         return min(plan.by_features(rank)[1], plan.by_kernel[1], key=lambda cost: cost.seconds)

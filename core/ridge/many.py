@@ -87,6 +87,11 @@ class _Together(LeastSquares):
     trials: list[_Trial] = field(default_factory=list)
     lock: threading.Lock = field(default_factory=threading.Lock)
 
+    @property
+    def separable(self) -> bool:
+        """Each target has a penalty of its own."""
+        return False
+
     def score(self, folds: Folds, kernel: Kernel) -> Candidates:
         targets = self.targets[folds.positions(np.arange(len(folds.rows)))]
         trial = self._trial(folds, kernel, targets)
@@ -153,7 +158,10 @@ def fit(tasks: list[Task], spec: KernelRidge) -> list[Outcome]:
 
     # The scores stay in this process, so the search does not go to a cluster.
     with step(0, 0.85), using(replace(current(), cluster=None)):
-        found = search(replace(task, rows=replace(rows, y=_leading_component(targets))), solver, tried)
+        pooled = replace(
+            task, rows=replace(rows, y=_leading_component(targets)), folds=replace(task.folds, strict=True)
+        )
+        found = search(pooled, solver, tried)
     places = {id(kernel): at for at, kernel in enumerate(tried)}
     trials = sorted(
         (trial for trial in solver.trials if trial.folds is found.folds),

@@ -2,9 +2,9 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -68,6 +68,17 @@ class Solver(ABC):
         """None for `auto`."""
         setting = self.spec.ridge if self.spec.ridge_per_row is None else self.spec.ridge_per_row
         return None if setting is None or setting == "auto" else values(setting).tolist()
+
+    def at(self, penalty: float) -> Self:
+        """With this penalty alone."""
+        name = "ridge" if self.spec.ridge_per_row is None else "ridge_per_row"
+        changed: dict[str, Any] = {name: penalty}
+        return replace(self, spec=replace(self.spec, **changed))
+
+    @property
+    def separable(self) -> bool:
+        """Whether an `auto` penalty may be searched one value at a time, instead of along its whole path."""
+        return False
 
     @property
     def scale(self) -> float:

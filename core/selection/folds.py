@@ -30,6 +30,8 @@ class Folds:
     count: int
     sources: Index | None = None
     """Each row's position among the task's, where these are some of them or in another order."""
+    strict: bool = True
+    """Whether the lowest error wins however slightly, as it does under a scheme that a request names."""
 
     def positions(self, rows: Index) -> Index:
         return rows if self.sources is None else self.sources[rows]

@@ -9,6 +9,7 @@ import numpy as np
 from scipy.sparse import csc_array
 
 from kernelwright.core.arrays import Array, Index
+from kernelwright.core.data.rows import Rows
 from kernelwright.core.families import Family, Gaussian
 from kernelwright.core.report import Settings
 from kernelwright.core.selection.folds import Folds
@@ -36,8 +37,12 @@ class Candidates:
     """The best one's, where scoring it gave that too."""
     gradient: Array | None = None
     """Of the best one's error, by log bandwidth, where that was asked for."""
+    curvature: Array | None = None
+    """The Gauss-Newton part of its Hessian, where the error is a sum of squares."""
     least_precision: float = 0.0
     """Of the best one's held-out predictions, where a local fit made them."""
+    extra_seconds: float = 0.0
+    """What scoring the best one took beyond its plan, at the cost model's rates."""
 
     @property
     def best(self) -> int:
@@ -72,6 +77,19 @@ class Candidates:
         unanswered[self.best] = measured.unanswered[0]
         errors: dict[str, Any] = {name: scaled(getattr(self, name), getattr(measured, name)) for name in _ERRORS}
         return replace(measured, settings=self.settings, unanswered=unanswered, **errors)
+
+
+def clearly_better(one: Candidates, other: Candidates, rows: Rows) -> bool:
+    """Whether the first's held-out squared errors are the lower by two standard errors of their paired differences.
+
+    A gain that rests on a few noisy rows has a standard error as large as itself.
+    """
+    assert one.held_out is not None
+    assert other.held_out is not None
+    gains = (rows.w * ((other.held_out - rows.y) ** 2 - (one.held_out - rows.y) ** 2)).mean(axis=0)
+    gains = gains[np.isfinite(gains)]
+    gains /= np.abs(gains).max(initial=0) or 1
+    return bool(gains.sum() > 2 * gains.std() * len(gains) ** 0.5)
 
 
 class Tally:

@@ -4,18 +4,24 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.optimize import Bounds, minimize, minimize_scalar
+from scipy.optimize import minimize_scalar
 
 from kernelwright.core.arrays import Array
-from kernelwright.core.selection.scores import Candidates
+from kernelwright.core.selection.descent import descend
+from kernelwright.core.selection.folds import Folds
+from kernelwright.core.selection.scores import Candidates, clearly_better
 from kernelwright.core.spec import LARGEST, SMALLEST
 
 _RIVALS = 3
 """The local minima of a scan that are refined. A fourth has not been seen to win."""
-_FIRST_STEP = 0.7
-"""In log bandwidth: a doubling, which is about the width of the error's valleys."""
 _AT_ONCE = 32
 """Candidates scored in one call, each of which holds its held-out predictions until the call ends."""
+
+_STENCIL = np.array([[0, 0], [0, 1], [0, -1], [1, 0], [-1, 0], [-0.7, -0.7]])
+"""The fewest points that determine a quadratic."""
+_DISC = np.array([(r * np.cos(a), r * np.sin(a)) for r in np.linspace(0, 1, 25) for a in np.arange(63) / 10])
+_MOST_SETTLING = 10
+"""Steps after the stencil. Two or three usually do."""
 
 Score = Callable[[list[Array], bool], list[Candidates]]
 """Cross-validates each of some bandwidths, with the error's gradient if asked."""
@@ -48,34 +54,8 @@ def vertex(positions: Sequence[float], errors: Sequence[float]) -> float | None:
     return float((left + middle) / 2 - falls * (right - left) / (2 * (rises - falls)))
 
 
-def descend(
-    objective: Callable[[Array], tuple[float, Array]],
-    start: Array,
-    low: Array,
-    high: Array,
-    passes: int,
-    tolerance: float,
-) -> tuple[float, Array]:
-    """The lowest value that L-BFGS finds within the box, and where. `objective` also gives its gradient."""
-    start = start.clip(low, high)
-    first = objective(start)
-    # Within a box, L-BFGS-B's first step is the gradient itself. Stretching the axes gives that step a useful length.
-    stretch = 2.0 ** np.round(np.log2(_FIRST_STEP / max(np.abs(first[1]).max(initial=0), 1e-6)) / 2)
-
-    def stretched(point: Array) -> tuple[float, Array]:
-        value, gradient = first if (point * stretch == start).all() else objective(point * stretch)
-        return value, gradient * stretch
-
-    bounds = Bounds(low / stretch, high / stretch)
-    found = minimize(
-        stretched,
-        start / stretch,
-        jac=True,
-        method="L-BFGS-B",
-        bounds=bounds,
-        options={"maxfun": passes, "ftol": tolerance},
-    )
-    return float(found.fun), found.x * stretch
+def _quadratic(points: Array) -> Array:
+    return np.column_stack([points, points**2, points.prod(axis=1)])
 
 
 def lowest_of(score: Callable[[slice], list[Candidates]], count: int) -> list[Candidates]:
@@ -92,11 +72,13 @@ def lowest_of(score: Callable[[slice], list[Candidates]], count: int) -> list[Ca
 class Trials:
     """Scores points of a domain, and remembers them. A point beyond the bounds is moved onto them."""
 
-    def __init__(self, domain: Domain, score: Score) -> None:
-        self.domain, self._score = domain, score
+    def __init__(self, domain: Domain, score: Score, chance: float = 0.0) -> None:
+        """`chance` is the share of the error that the luckiest useless feature may gain, for a descent to pass over."""
+        self.domain, self._score, self._chance = domain, score, chance
         self._scored: dict[tuple[float, ...], Candidates] = {}
         self.passes = np.zeros(2)
         """How many points were scored without the gradient, and with it."""
+        self.extra_seconds = 0.0
 
     @property
     def best(self) -> Array:
@@ -106,6 +88,10 @@ class Trials:
     @property
     def lowest(self) -> float:
         return min((each.error for each in self._scored.values()), default=np.inf)
+
+    def scored(self, point: float) -> Candidates:
+        self.errors([point])
+        return self._scored[(float(np.clip(point, self.domain.low[0], self.domain.high[0])),)]
 
     def candidates(self) -> Candidates:
         return Candidates.join([self._scored[key] for key in sorted(self._scored, key=sum, reverse=True)])
@@ -117,6 +103,7 @@ class Trials:
         bandwidths = [self.domain.at(np.array(key)) for key in new]
         known.update(zip(new, lowest_of(lambda run: self._score(bandwidths[run], gradient), len(new)), strict=True))
         self.passes[int(gradient)] += len(new)
+        self.extra_seconds += sum(known[key].extra_seconds for key in new)
         lowest = self.lowest
         known.update(
             {k: replace(e, held_out=None) for k, e in known.items() if e.held_out is not None and e.error > lowest}
@@ -131,6 +118,22 @@ class Trials:
             (errors <= padded[:-2]) & (errors < padded[2:]) & (errors <= errors.min() * (1 + margin))
         )
         return [points[index] for index in found[np.argsort(errors[found], kind="stable")][:_RIVALS]] or points[-1:]
+
+    def drop_chance_valleys(self, folds: Folds) -> None:
+        """In one dimension, unless the folds are strict: leave the lowest valley, and all that is narrower, out of
+        the domain if it is not clearly better than a wider one."""
+        while not folds.strict and len(minima := self.minima(1.0)) > 1:
+            if not (wider := [point for point in minima if point > minima[0]]):
+                return
+            pair = self._score([self.domain.at(point) for point in (minima[0], wider[0])], False)
+            if clearly_better(pair[0], pair[1], folds.rows):
+                return
+            points, errors = self._line()
+            start, end = points.index(minima[0]), points.index(wider[0])
+            crest = points[start + int(errors[start:end].argmax())]
+            self.domain = replace(self.domain, low=np.array([crest]))
+            self._scored = {key: each for key, each in self._scored.items() if key[0] >= crest}
+            self._scored[(wider[0],)] = pair[1]
 
     def scan(self, spacing: float, tolerance: float) -> None:
         """In one dimension: an even grid over the whole domain, and then each of its lowest minima refined."""
@@ -162,19 +165,44 @@ class Trials:
                 finite = lambda point: min(self.errors([point])[0], 1e300)  # noqa: E731
                 minimize_scalar(finite, bounds=(low, high), args=(), method="bounded", options={"xatol": tolerance})
 
+    def settle(self, start: Array, strides: Array, tolerance: float) -> None:
+        """In two dimensions, with no gradient: a trust region on a quadratic through the nearest log errors, until
+        that promises less than a share `tolerance`. The rows of `strides` are steps of about equal effect."""
+        self.errors(start + _STENCIL @ strides)
+        reach, inverse = 1.5, np.linalg.inv(strides)
+        for turn in range(_MOST_SETTLING):
+            best, lowest = self.best, self.lowest
+            known = {key: each.error for key, each in self._scored.items() if each.error < np.inf}
+            if not 0 < lowest < np.inf:
+                return
+            offsets, rises = (np.array([*known]) - best) @ inverse, np.log(np.array([*known.values()]) / lowest)
+            weights = 1 / (0.1 + np.vecdot(offsets, offsets)) ** 1.5
+            model = np.linalg.lstsq(_quadratic(offsets) * weights[:, None], rises * weights)[0]
+            region = (best + reach * _DISC @ strides).clip(self.domain.low, self.domain.high)
+            promised = _quadratic(moves := (region - best) @ inverse) @ model
+            if -promised[at := int(promised.argmin())] < tolerance:
+                return
+            # Steps tend to fall in a line. A second point beside each keeps the quadratic true across it.
+            length, (along, across) = float(np.linalg.norm(moves[at])), np.abs(moves[at])
+            beside = (-1) ** turn * 0.7 * strides[int(along > across / 2)]
+            gained = min(self.errors(np.array([region[at], region[at] + beside]))) < lowest
+            reach = max(reach, 2 * length) if gained else length / 2
+
     def descend(self, start: Array, passes: int, tolerance: float) -> None:
-        """By L-BFGS, for about `passes` gradients or until a step gains less than a share `tolerance` of the error."""
-        first: list[float] = []
+        """For up to `passes` gradients, or until a step promises less than a share `tolerance` of the error."""
+        axes = self.domain.axes
 
-        def objective(point: Array) -> tuple[float, Array]:
-            error = self.errors(point[None], gradient=True)[0]
-            gradient = self._scored[tuple(point.tolist())].gradient
-            if gradient is None or not 0 < error < np.inf:
-                return 1e3 if error else -1e3, np.zeros(len(point))
-            first.append(error)
-            return float(np.log(error / first[0])), self.domain.axes @ gradient / error
+        def objective(point: Array) -> tuple[float, Array, Array]:
+            error, scored = self.errors(point[None], gradient=True)[0], self._scored[tuple(point.tolist())]
+            if scored.gradient is None or not 0 < error < np.inf:
+                return np.inf if error else -np.inf, np.zeros(len(point)), np.eye(len(point))
+            gradient = axes @ scored.gradient / error
+            curvature = (
+                np.diag(np.abs(gradient)) if scored.curvature is None else axes @ scored.curvature @ axes.T / error
+            )
+            return float(np.log(error)), gradient, curvature
 
-        descend(objective, start, self.domain.low, self.domain.high, passes=passes, tolerance=tolerance)
+        descend(objective, start, self.domain.low, self.domain.high, passes, tolerance, self._chance)
 
     def _line(self) -> tuple[list[float], Array]:
         keys = sorted(self._scored)

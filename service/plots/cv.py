@@ -23,6 +23,8 @@ def _panel(scores: Scores, setting: Tuned, tuned: dict[str, Tuned]) -> Panel:
     widths = [other for name, other in tuned.items() if name.startswith("bandwidth") and other is not setting]
     # A search gives each bandwidth ridges of its own, so the best at each ridge would jump between bandwidths.
     held = widths if setting.label in ("ridge", "steps") else []
+    if held and 3 * len(np.unique(held[0].values)) > len(setting.values):  # Too few at any one for a curve.
+        return lambda axes, room: errors.dots(axes, scores, setting, room)
     if setting.label.startswith("bandwidth") and widths:
         pairs = np.unique(setting.values + 1j * widths[0].values)
         if 2 * len(np.unique(setting.values)) > len(pairs):

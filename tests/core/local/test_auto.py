@@ -173,3 +173,14 @@ def test_compact_windows_widen_to_reach_a_lonely_row():
         for bandwidth in ("auto", [10.5, 3.0])
     )
     assert auto.report.cv.mse <= wide.report.cv.mse
+
+
+@pytest.mark.parametrize(("degree", "count"), [(0, 200), (1, 400)])
+def test_auto_finds_the_one_feature_of_many_that_wiggles(degree, count):
+    generator = np.random.default_rng(0)
+    x = generator.uniform(-2, 2, (count, 20))
+    rows = Rows(x, np.sin(5 * x[:, 7]) + generator.normal(0, 0.2, count), None, (0,) * 20)
+    report = fitted(rows, degree).report
+    assert np.argmin(report.estimator.bandwidth) == 7
+    assert np.median(report.estimator.bandwidth) > 10
+    assert report.cv.mse < 0.1

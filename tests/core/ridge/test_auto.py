@@ -7,7 +7,16 @@ from numpy.testing import assert_allclose
 
 from kernelwright.core.fitting import fit
 from kernelwright.core.runtime import Runtime, using
-from kernelwright.core.spec import CrossValidation, Descent, FitSpec, Grid, KernelRidge, Range, RidgeKernelGrid
+from kernelwright.core.spec import (
+    BandwidthGrid,
+    CrossValidation,
+    Descent,
+    FitSpec,
+    Grid,
+    KernelRidge,
+    Range,
+    RidgeKernelGrid,
+)
 from tests.core.ridge import oracle
 from tests.core.ridge.oracle import KERNELS, SHAPES, fitted, queries, table
 
@@ -115,3 +124,40 @@ def test_a_cluster_scores_the_same_candidates():
     with using(Runtime(cluster=cluster, cluster_seconds=0)):
         assert_allclose(fitted(rows, cv, gamma=Range(0.01, 1, 8)).candidates.errors, expected)
     assert sizes == [8]
+
+
+@pytest.mark.parametrize(
+    ("cv", "shape", "settings"),
+    [("kfold", "heavy-tailed", {}), ("loo", "uniform", {"ridge_per_row": "auto"})],
+)
+def test_auto_at_full_rank_settles_the_ridge_without_its_path(cv, shape, settings):
+    rows = table(600, 4, shape, weighted=True)
+    outcome, scale = fitted(rows, cv, kernel="matern32", **settings), len(rows) if settings else 1
+    found, name = outcome.settings, next(iter(settings), "ridge")
+    around = BandwidthGrid([[factor * each for each in found.bandwidth] for factor in (0.7, 1, 1.4)])
+    ridges = Grid([factor * found.ridge / scale for factor in (0.1, 0.3, 0.6, 1, 1.7, 3, 10)])
+    errors = fitted(rows, cv, kernel="matern32", bandwidth=around, **{name: ridges}).candidates.errors
+    assert len(outcome.candidates.errors) < 30
+    assert outcome.candidates.error == pytest.approx(errors[10], rel=1e-9)
+    assert outcome.candidates.error <= 1.001 * errors.min()
+    assert outcome.searched[0, -1] < found.ridge / scale < outcome.searched[1, -1]
+
+
+def test_a_few_noisy_rows_choose_the_bandwidth_only_under_a_named_scheme():
+    named, left_open = [], []
+    for seed in range(8):
+        generator = np.random.default_rng(seed)
+        x = generator.uniform(0, 10, 200)
+        data = {"x": x, "y": generator.normal(size=200) * (0.3 + 4 * np.exp(-x))}
+        for dfs, cv in (named, CrossValidation(scheme="loo")), (left_open, None):
+            dfs.append(
+                fit(data, FitSpec(target="y", estimator=KernelRidge(), family="gaussian", cv=cv)).report.effective_df
+            )
+    assert max(left_open) < 15 < 50 < max(named)
+
+
+def test_a_real_ripple_is_kept_beside_a_trend():
+    generator = np.random.default_rng(0)
+    x = generator.uniform(0, 1, 300)
+    data = {"x": x, "y": np.sin(4 * x) + 0.25 * np.sin(150 * x) + generator.normal(0, 0.2, 300)}
+    assert fit(data, FitSpec(target="y", estimator=KernelRidge())).report.cv.mse < 0.2**2 + 0.25**2 / 4
