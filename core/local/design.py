@@ -74,6 +74,8 @@ class Design:
     @cached_property
     def pooled_weights(self) -> Array:
         """Each point's weight with that of its replicates, which is the same whether or not they were merged."""
+        if len(self.x) == 1 and self.labels is None:
+            return self.w
         if len(self.x) == 1:
             starts = run_starts(self.x[0])
             return np.add.reduceat(self.w, starts).repeat(np.diff(starts, append=len(self)))

@@ -13,7 +13,6 @@ from kernelwright.core.errors import BudgetError, InputError
 from kernelwright.core.estimator import Outcome, Task
 from kernelwright.core.local.aicc import Aicc
 from kernelwright.core.local.curve import LocalCurve
-from kernelwright.core.local.damping import undamped_precision
 from kernelwright.core.local.design import Design
 from kernelwright.core.local.kernels import KERNELS
 from kernelwright.core.local.methods import evaluate
@@ -108,9 +107,7 @@ def _validated(every: Rows, folds: Folds, patterns: list[Smoothing]) -> Outcome:
     if not validator.whole:
         with step(0.75, 0.95, _FINAL * current().time_budget):
             validator, candidates, estimate = _rescored(validator, candidates, best)
-    damps = best.damped and best.degree and candidates.least_precision < undamped_precision(validator.design)
-    if damps and candidates.held_out is not None:
-        candidates = replace(candidates, held_out=validator.damped(best, candidates.held_out))
+    candidates = validator.damped(best, candidates)
     same_rows = folds.scheme != "holdout" and len(folds.rows) == len(every)
     rows = folds.rows if same_rows else every.take(nearby_rows(every, best.bandwidth))
     domain = domains[position] if domains else None

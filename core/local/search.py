@@ -31,8 +31,8 @@ def domain_of(rows: Rows, pattern: Smoothing) -> Domain:
             column, scale = rows.x[:, feature], rows.scales[feature]
             ordered = column if rows.x.shape[1] == 1 else np.sort(column)
             gaps = np.diff(ordered)
-            gaps = gaps[gaps > 1e-12 * scale] / scale
-            gaps = np.sort(gaps[:: len(gaps) // 1000 + 1])
+            gaps = gaps[gaps > 1e-12 * scale]
+            gaps = np.sort(gaps[:: len(gaps) // 1000 + 1]) / scale
             bounds[:, position] = min(gaps[len(gaps) // 2] / 5, 0.2), min(10 * (ordered[-1] - ordered[0]) / scale, 1e4)
     scales = rows.scales / np.where(rows.levels, 1, KERNELS[pattern.kernel].deviation)
     centre = np.where(np.isnan(pattern.bandwidth), scales, pattern.bandwidth)

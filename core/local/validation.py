@@ -10,7 +10,7 @@ from kernelwright.core.arrays import Array, Index
 from kernelwright.core.cost import SCORE
 from kernelwright.core.data.rows import Rows, sample
 from kernelwright.core.linalg.boxes import nearby_order
-from kernelwright.core.local.damping import damped
+from kernelwright.core.local.damping import damped, undamped_precision
 from kernelwright.core.local.design import Design
 from kernelwright.core.local.methods import evaluate, evaluate_counting
 from kernelwright.core.local.rates import SETUP_SECONDS, reference_seconds, seconds
@@ -63,8 +63,8 @@ def arranged(folds: Folds, bandwidth: Array) -> Folds:
 class Repeat:
     """One pass over the held-out rows."""
 
-    def __init__(self, folds: Folds, repeat: int, held: Index, passes: float) -> None:
-        self.design = Design.of(folds.rows, None if folds.single else folds.labels[repeat], folds.ordered)
+    def __init__(self, folds: Folds, repeat: int, held: Index, passes: float, design: Design) -> None:
+        self.design = design
         self._held, self._own, self._positions = held, held, None
         if self.design.starts is not None:
             self._own, self._positions = np.unique(self.design.point_of(held), return_inverse=True)
@@ -138,7 +138,9 @@ class Validator:
 
     @cached_property
     def repeats(self) -> list[Repeat]:
-        return [Repeat(self.folds, repeat, self.held, self.passes) for repeat in range(self.folds.repeats)]
+        folds = self.folds
+        designs = (Design.of(folds.rows, None if folds.single else labels, folds.ordered) for labels in folds.labels)
+        return [Repeat(folds, repeat, self.held, self.passes, design) for repeat, design in enumerate(designs)]
 
     @property
     def design(self) -> Design:
@@ -156,7 +158,8 @@ class Validator:
     def score(self, smoothing: Smoothing, gradient: bool = False) -> Candidates:
         rows, tally, count = self.folds.rows, Tally(self.folds, 1), len(self.repeats)
         held = slice(None) if len(self.held) == len(rows) else self.held
-        w, effective_df, least, jacobians, residuals = rows.w[held], None, np.inf, [], []
+        w, effective_df, jacobians, residuals = rows.w[held], None, [], []
+        sparse = np.zeros(len(w), np.bool_)
         retaken = []
 
         def method(smoother: Smoother, queries: Queries) -> Array:
@@ -167,7 +170,8 @@ class Validator:
         for position, repeat in enumerate(self.repeats):
             checkpoint()
             answers = repeat.answers(smoothing, gradient, method)
-            least = min(least, float(np.nan_to_num(answers[PRECISION].min())))
+            if smoothing.damped and smoothing.degree:
+                sparse |= ~(answers[PRECISION] >= undamped_precision(repeat.design))
             predicted = np.add(answers[VALUE], repeat.design.offset, out=answers[VALUE])
             tally.add(held, predicted[:, None], position)
             if gradient:
@@ -178,20 +182,24 @@ class Validator:
             if self.folds.single:
                 effective_df = float(np.mean(w / (w + np.fmax(answers[PRECISION], 0)))) * len(rows)
         scored = tally.candidates([smoothing.settings])
-        scored = replace(scored, effective_df=effective_df, least_precision=least, extra_seconds=sum(retaken))
+        scored = replace(scored, effective_df=effective_df, sparse=self.held[sparse], extra_seconds=sum(retaken))
         if not gradient:
             return scored
         jacobian = np.hstack(jacobians)
         with np.errstate(all="ignore"):
             return replace(scored, gradient=jacobian @ np.concatenate(residuals), curvature=jacobian @ jacobian.T)
 
-    def damped(self, smoothing: Smoothing, held_out: Array) -> Array:
-        """A smoothing's held-out predictions, as its damped fit makes them."""
-        held_out = held_out.copy()
+    def damped(self, smoothing: Smoothing, scored: Candidates) -> Candidates:
+        """With the smoothing's held-out predictions as its damped fit makes them."""
+        if scored.held_out is None or scored.sparse is None or not len(scored.sparse):
+            return scored
+        held_out, sparse = scored.held_out.copy(), scored.sparse
         for position, repeat in enumerate(self.repeats):
-            predicted = repeat.answers(smoothing, False, damped)[VALUE] + repeat.design.offset
-            held_out[position, self.held] = np.where(np.isnan(predicted), held_out[position, self.held], predicted)
-        return held_out
+            predicted = Repeat(self.folds, position, sparse, 1, repeat.design).answers(smoothing, False, damped)[VALUE]
+            held_out[position, sparse] = np.where(
+                np.isnan(predicted), held_out[position, sparse], predicted + repeat.design.offset
+            )
+        return replace(scored, held_out=held_out)
 
     def score_all(self, smoothings: list[Smoothing]) -> list[Candidates]:
         total = sum(map(self.seconds, smoothings)) if len(smoothings) >= 4 else 0.0

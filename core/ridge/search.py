@@ -13,6 +13,7 @@ from kernelwright.core.data.replicates import shuffled
 from kernelwright.core.data.rows import Rows, sample
 from kernelwright.core.errors import BudgetError
 from kernelwright.core.estimator import Task
+from kernelwright.core.families import Gaussian
 from kernelwright.core.kernels import Kernel, Scaled
 from kernelwright.core.linalg.cholesky import numerical_rank
 from kernelwright.core.ridge.solver import Solver
@@ -157,8 +158,9 @@ def search(task: Task, solver: Solver, tried: Sequence[Kernel]) -> Found:
     narrower = [each[-1].at(-_STRIDE) for each in starts] * (_JOINT_SCORES if jointly else 3)
     folds, planned = budget.afford([start.at() for start in every] + narrower, seconds * _AUTO_SHARE, count)
     with step(0.3, 1, planned):
-        if len(folds.rows) <= len(rough.rows):  # Scores are cheap, so Brent's method is worth its many.
-            folds, valleys = rough, [_refined(each, 0.02, 0.02) for each in starts]
+        if len(folds.rows) <= len(rough.rows):  # Closed forms are cheap here, so Brent's method is worth its many.
+            tolerance = 0.02 if solver.family == Gaussian() else None
+            folds, valleys = rough, [_refined(each, 0.02, tolerance) for each in starts]
         else:
             times = len(folds.rows) / len(rough.rows)
             moved = [[_on_more_rows(budget, (solver, folds), start, times) for start in each] for each in starts]

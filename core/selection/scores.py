@@ -39,8 +39,8 @@ class Candidates:
     """Of the best one's error, by log bandwidth, where that was asked for."""
     curvature: Array | None = None
     """The Gauss-Newton part of its Hessian, where the error is a sum of squares."""
-    least_precision: float = 0.0
-    """Of the best one's held-out predictions, where a local fit made them."""
+    sparse: Index | None = None
+    """The held-out rows whose windows are so sparse that the best one's damping may change their predictions."""
     extra_seconds: float = 0.0
     """What scoring the best one took beyond its plan, at the cost model's rates."""
 
@@ -129,8 +129,12 @@ class Tally:
                 moments[2] = squares @ np.square(losses, out=losses)
                 weights, totals = w.sum(keepdims=True), totals[None]
             else:
-                membership = csc_array((w, labels[held], np.arange(len(w) + 1)), shape=(self._folds.count, len(w)))
-                weights, totals = np.bincount(labels[held], w, self._folds.count), np.asarray(membership @ losses)
+                own, count = labels[held], self._folds.count
+                weights = np.bincount(own, w, count)
+                if losses.shape[1] == 1:
+                    totals = np.bincount(own, w * losses[:, 0], count).astype(np.float64)[:, None]
+                else:
+                    totals = np.asarray(csc_array((w, own, np.arange(len(w) + 1)), shape=(count, len(w))) @ losses)
         with self._lock:
             self._weights[repeat] += weights
             self._losses[repeat] += totals

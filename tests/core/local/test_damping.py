@@ -99,8 +99,8 @@ def test_held_out_predictions_equal_damped_refits(scheme, features, span):
     rows.x[[5, np.flatnonzero(keys == 8)[-1]]] = [[-5], [9]]
     smoothing = Smoothing("tricube" if span else "gaussian", 1, np.full(features, 1.5), span, damped=True)
     validator = Validator(folds := arranged(folds_of(scheme, rows), smoothing.bandwidth))
-    textbook = validator.score(smoothing).held_out
-    found = validator.damped(smoothing, textbook)
+    scored = validator.score(smoothing)
+    textbook, found = scored.held_out, validator.damped(smoothing, scored).held_out
     assert np.nanmax(np.abs(found - textbook)) > 0.01
     for split in folds.splits():
         curve = replace(curve_of(folds.rows.take(folds.train(split)), smoothing.kernel, 1, 1.5), span=span, damped=True)
