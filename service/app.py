@@ -41,6 +41,7 @@ from kernelwright.service.api.requests import refuse_unknown_query
 from kernelwright.service.api.shortcut import Shortcut
 from kernelwright.service.footprint import return_freed_memory
 from kernelwright.service.health import Health
+from kernelwright.service.jobs.process import WorkerProcess
 from kernelwright.service.jobs.runner import Runner
 from kernelwright.service.jobs.waiting import Waiting
 from kernelwright.service.logs import RequestLog
@@ -77,7 +78,9 @@ async def _trim() -> NoReturn:
 
 
 @asynccontextmanager
-async def _running(settings: Settings, epoch: c_int64, _: FastAPI) -> AsyncIterator[dict[str, Service]]:
+async def _running(
+    settings: Settings, epoch: c_int64, workers: list[WorkerProcess] | None, _: FastAPI
+) -> AsyncIterator[dict[str, Service]]:
     async with AsyncExitStack() as stack:
         store = stack.enter_context(open_store(settings))
         access = Access.of(settings)
@@ -87,7 +90,7 @@ async def _running(settings: Settings, epoch: c_int64, _: FastAPI) -> AsyncItera
         waiting = Waiting()
         runner = Runner(store, settings, on_end=waiting.notify)
         stack.push_async_callback(asyncio.to_thread, runner.stop)
-        await asyncio.to_thread(runner.start)
+        await asyncio.to_thread(runner.start, workers)
         health = Health(store, serving, runner)
         for loop in (
             serving.follow_catalogue,
@@ -104,14 +107,14 @@ async def _running(settings: Settings, epoch: c_int64, _: FastAPI) -> AsyncItera
         yield {"service": Service(settings, access, store, serving, pool, runner, waiting, health, by_model)}
 
 
-def create_app(settings: Settings, epoch: c_int64 | None = None) -> FastAPI:
+def create_app(settings: Settings, epoch: c_int64 | None = None, workers: list[WorkerProcess] | None = None) -> FastAPI:
     """Nothing is opened or started until the app is served. Processes that share an `epoch` see changes at once."""
     traced = any(os.environ.get(f"OTEL_EXPORTER_OTLP_{part}") for part in ("ENDPOINT", "TRACES_ENDPOINT"))
     app = FastAPIOffline(
         title="Kernelwright",
         version=version("kernelwright"),
         description="Kernel regression as a service: fit, tune by cross-validation, store and predict.",
-        lifespan=partial(_running, settings, c_int64() if epoch is None else epoch),
+        lifespan=partial(_running, settings, c_int64() if epoch is None else epoch, workers),
         telemetry={
             "auto_configure": True,
             "tracing": traced,

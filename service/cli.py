@@ -12,6 +12,7 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from kernelwright.service.errors import CannotStart, Unavailable
+from kernelwright.service.footprint import uncollected
 from kernelwright.service.logs import start_logging
 from kernelwright.service.settings import Settings, variable
 
@@ -71,7 +72,8 @@ def _settings(flags: dict[str, object]) -> Settings:
 
 
 def _serve(settings: Settings) -> None:
-    from kernelwright.service.server import serve
+    with uncollected():
+        from kernelwright.service.server import serve
 
     serve(settings)
 

@@ -4,7 +4,8 @@ import ctypes
 import gc
 import platform
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from types import FunctionType, ModuleType
 
 import numpy as np
@@ -41,3 +42,14 @@ def use_one_arena() -> None:
 def return_freed_memory() -> None:
     if _GLIBC:
         _GLIBC.malloc_trim(0)
+
+
+@contextmanager
+def uncollected() -> Iterator[None]:
+    """For imports. Their objects all stay, and looking among them for cycles takes a quarter of the time."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()

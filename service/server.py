@@ -15,6 +15,8 @@ from uvicorn.config import STARTUP_FAILURE
 from uvicorn.supervisors import Multiprocess
 
 from kernelwright.service.errors import CannotStart
+from kernelwright.service.footprint import uncollected, use_one_arena
+from kernelwright.service.jobs.process import start_workers
 from kernelwright.service.logs import start_logging
 from kernelwright.service.settings import Settings
 from kernelwright.service.store.store import open_store
@@ -27,16 +29,17 @@ def _stop_with(parent: multiprocessing.process.BaseProcess) -> None:
 
 def _app(settings: Settings, epoch: c_int64) -> ASGIApp:
     """Called in each process that serves."""
-    from kernelwright.service.app import create_app
-    from kernelwright.service.footprint import use_one_arena
-
+    workers = start_workers(settings)  # They warm up while this process loads the app.
     use_one_arena()
     start_logging(settings)
     # After each system call, the event loop waits this long for a thread that is decoding a large request.
     sys.setswitchinterval(0.0005)
     if parent := multiprocessing.parent_process():
         threading.Thread(target=_stop_with, args=[parent], daemon=True).start()
-    return create_app(settings, epoch)
+    with uncollected():
+        from kernelwright.service.app import create_app
+
+        return create_app(settings, epoch, workers)
 
 
 def _config(settings: Settings, epoch: c_int64) -> uvicorn.Config:

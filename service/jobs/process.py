@@ -1,5 +1,6 @@
 """The server's handle on one worker process."""
 
+import math
 import os
 import signal
 import subprocess
@@ -70,3 +71,8 @@ class WorkerProcess:
     def kill(self) -> None:
         with self._process, self._connection:
             self._process.kill()
+
+
+def start_workers(settings: Settings) -> list[WorkerProcess]:
+    """Server processes on one data folder share `fit_workers` between them."""
+    return [WorkerProcess(settings) for _ in range(math.ceil(settings.fit_workers / settings.workers))]

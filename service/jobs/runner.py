@@ -1,7 +1,6 @@
 """Takes fits from the catalogue's queue and sees each through, in one thread and one worker process a slot."""
 
 import logging
-import math
 import threading
 import time
 from collections import Counter
@@ -12,7 +11,7 @@ from kernelwright.service import metrics
 from kernelwright.service.errors import CannotStart, Failure, Unavailable
 from kernelwright.service.jobs.orders import Outcome
 from kernelwright.service.jobs.presence import Presence
-from kernelwright.service.jobs.process import WorkerDied, WorkerProcess
+from kernelwright.service.jobs.process import WorkerDied, WorkerProcess, start_workers
 from kernelwright.service.jobs.supervision import Supervision
 from kernelwright.service.settings import Settings
 from kernelwright.service.store.queue import Claim
@@ -46,10 +45,9 @@ class Runner:
     def failing(self) -> bool:
         return max(self._faults.copy().values(), default=0) >= _FAULTS_IN_A_ROW
 
-    def start(self) -> None:
-        """Returns when the workers are warm. Server processes on one data folder share `fit_workers` between them."""
-        slots = math.ceil(self._settings.fit_workers / self._settings.workers)
-        workers = [WorkerProcess(self._settings) for _ in range(slots)]
+    def start(self, started: list[WorkerProcess] | None = None) -> None:
+        """Returns when the workers are warm."""
+        workers = started or start_workers(self._settings)
         try:
             for worker in workers:
                 self._await_warm(worker)
