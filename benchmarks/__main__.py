@@ -8,7 +8,7 @@ import tempfile
 import warnings
 from importlib import import_module
 
-from benchmarks.harness import Result, Service
+from benchmarks.harness import Result, Service, results
 from tests.service.running import Server
 
 GROUPS = [
@@ -37,7 +37,7 @@ def main(requests):
         with tempfile.TemporaryDirectory() as folder, Server(folder) as server:
             service = Service(server)
             for case in import_module(f"benchmarks.{group}").CASES:
-                for result in case(service) if only in case.__name__ else ():
+                for result in results(case, service) if only in case.__name__ else ():
                     print(result, flush=True)
                     missed += not result.met
     print(f"\n{missed} missed")

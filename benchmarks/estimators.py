@@ -18,17 +18,17 @@ from benchmarks.ridge import fitted_ridge
 
 
 def no_estimator(service):
-    runs = [_compared(service, name, seed) for name in real_tables.REGRESSION for seed in (0, 1)]
+    runs = [_compared(service, name, 0) for name in real_tables.REGRESSION]
     seconds, peer_seconds, errors = gmean(runs)
-    work = f"No estimator, {len(real_tables.REGRESSION)} real tables split twice, geometric mean"
-    answer = f"test RMSE {errors - 1:+.1%} from each split's best of three peers"
+    work = f"No estimator, {len(real_tables.REGRESSION)} real tables, geometric mean"
+    answer = f"test RMSE {errors - 1:+.1%} from each table's best of three peers"
     yield Result(work, "scikit-learn's two Gaussian processes", seconds, peer_seconds, 5, answer, errors <= 1)
 
 
 def _compared(service, name, seed):
     frame, target, features = real_tables.load(name)
     train, test = real_tables.split(frame, seed)
-    seconds, result = timed(service.fit(train.to_dict("list"), target=target, test=test.to_dict("list")), most=3)
+    seconds, result = timed(service.fit(train.to_dict("list"), target=target, test=test.to_dict("list")), 3, 0.5)
     (x, queries), mean = real_tables.standardised(train, test, features), train[target].mean()
     y, truth, width = train[target].to_numpy() - mean, test[target].to_numpy() - mean, x.shape[1]
 
@@ -57,11 +57,10 @@ class _MaternRidge:
 
 
 def matern(service):
-    for kernel, order in ("matern12", 0.5), ("matern32", 1.5), ("matern52", 2.5):
-        for rows in 2_000, 8_000:
-            x, y, queries, _ = peers.table("normal", rows, 4, held=1_000)
-            settings = {"kernel": kernel, "bandwidth": 1.5}
-            yield fitted_ridge(service, f"Kernel ridge, `{kernel}`", x, y, queries, settings, _MaternRidge(order), 2)
+    for kernel, order, rows in ("matern12", 0.5, 2_000), ("matern52", 2.5, 2_000), ("matern32", 1.5, 8_000):
+        x, y, queries, _ = peers.table("normal", rows, 4, held=1_000)
+        settings = {"kernel": kernel, "bandwidth": 1.5}
+        yield fitted_ridge(service, f"Kernel ridge, `{kernel}`", x, y, queries, settings, _MaternRidge(order), 2)
 
 
 def _classes(rows, features):

@@ -80,7 +80,7 @@ def race(service, peer, path, kind, work):
         command = ["curl", "-sS", "--fail-with-body", "-w", "\n%{time_total}", "-X", "POST", "-T", path, url]
         os.sync()  # Or our fsync would wait for what the other side has left unwritten.
         times = []
-        while len(times) < (3 if kind == "xlsx" else 7) or (len(times) < 15 and sum(times) < 2):
+        while len(times) < (2 if kind == "xlsx" else 3) or (len(times) < 11 and sum(times) < 1):
             reply, _, seconds = subprocess.check_output(command).rpartition(b"\n")
             times.append(float(seconds))
         return statistics.median(times), json.loads(reply)

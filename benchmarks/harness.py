@@ -7,6 +7,7 @@ import statistics
 import subprocess
 import sys
 import time
+import traceback
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -32,6 +33,8 @@ class Result:
     """The ratio that is aimed at."""
     answer: str = ""
     agrees: bool = True
+    limit: float | None = None
+    """The seconds that are aimed at."""
 
     @property
     def ratio(self):
@@ -39,15 +42,29 @@ class Result:
 
     @property
     def met(self):
-        return self.agrees and (self.target is None or self.ratio >= self.target)
+        quick = self.limit is None or self.seconds <= self.limit
+        return self.agrees and quick and (self.target is None or self.ratio >= self.target)
 
     HEADER = "| Work | Peer | Ours | Peer's | Ratio | Aim | Answer |\n|---|---|--:|--:|--:|--:|---|"
 
     def __str__(self):
         ratio = "" if self.ratio is None else f"{self.ratio:,.{1 if self.ratio < 30 else 0}f}x"
-        aim = ("" if self.target is None else f"{self.target:g}x") + ("" if self.met else " missed")
+        aim = (duration(self.limit) if self.target is None else f"{self.target:g}x") + ("" if self.met else " missed")
         cells = self.work, self.peer, duration(self.seconds), duration(self.peer_seconds), ratio, aim, self.answer
         return f"| {' | '.join(cells)} |"
+
+
+def results(case, service):
+    """A case's results. If it fails, the last one says so, and the other cases can still run."""
+    start = time.perf_counter()
+    try:
+        yield from case(service)
+    except Exception as error:
+        traceback.print_exc()
+        yield Result(
+            f"`{case.__name__}` failed", "", time.perf_counter() - start, answer=repr(error)[:200], agrees=False
+        )
+    print(f"{case.__name__} took {time.perf_counter() - start:.0f} s", file=sys.stderr)
 
 
 def duration(seconds):

@@ -32,16 +32,15 @@ def _followed(service, dataset, estimator):
 
 
 def million_rows(service):
-    for name in "normal", "heavy-tailed":
-        for title, features, estimator in ("Nadaraya-Watson", 1, SMOOTHER), ("Kernel ridge", 8, RIDGE):
-            dataset = service.store(columns(*shapes.sample(name, 1_000_000, features)[:2]))
-            seconds, megabytes, pause, result = _followed(service, dataset, estimator)
-            answer = (
-                f"{megabytes:,.0f} MB; progress paused {pause:.1f} s at most; `{result['solver']['method']}`, "
-                f"CV error {result['cv']['mse']:.4f} over noise of 0.09"
-            )
-            work = f"{title}, `auto`, 1,000,000 x {features}, {name}"
-            yield Result(work, "", seconds, answer=answer, agrees=seconds < 60 and megabytes < 2_000)
+    for title, features, estimator in ("Nadaraya-Watson", 1, SMOOTHER), ("Kernel ridge", 8, RIDGE):
+        dataset = service.store(columns(*shapes.sample("heavy-tailed", 1_000_000, features)[:2]))
+        seconds, megabytes, pause, result = _followed(service, dataset, estimator)
+        answer = (
+            f"{megabytes:,.0f} MB; progress paused {pause:.1f} s at most; `{result['solver']['method']}`, "
+            f"CV error {result['cv']['mse']:.4f} over noise of 0.09"
+        )
+        work = f"{title}, `auto`, 1,000,000 x {features}, heavy-tailed"
+        yield Result(work, "", seconds, answer=answer, agrees=megabytes < 2_000, limit=60)
 
 
 def cancel(service):

@@ -16,7 +16,7 @@ from benchmarks import shapes
 from benchmarks.harness import Result, Service, columns, duration, gap, peer_server
 from tests.service.running import Server
 
-KEY, SECONDS = "benchmark", 4
+KEY, SECONDS = "benchmark", 3
 _SCRIPT = """
 wrk.method, wrk.body = "POST", [==[%s]==]
 wrk.headers["Content-Type"], wrk.headers["Authorization"] = "application/json", "Bearer %s"

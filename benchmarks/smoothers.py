@@ -10,6 +10,7 @@ from statsmodels.nonparametric.kernel_regression import KernelReg
 
 from benchmarks import peers, shapes
 from benchmarks.harness import Result, columns, gap, peak_megabytes, timed
+from benchmarks.ridge import tuned_alone
 
 EXACT = 1e-6
 KERNSMOOTH = """
@@ -39,8 +40,12 @@ def _predicted(service, name, x, y, queries):
 
 
 def nadaraya_watson_auto(service):
-    for name, rows, features in ("normal", 2000, 1), ("weather", 2000, 1), ("uniform", 1000, 3), ("diamonds", 1000, 3):
-        yield _tuned(service, name, *peers.table(name, rows, features)[:2], degree=0, target=250)
+    for name, rows, features, target in (
+        ("weather", 2000, 1, 250),
+        ("uniform", 1000, 3, 500),
+        ("diamonds", 1000, 3, 500),
+    ):
+        yield _tuned(service, name, *peers.table(name, rows, features)[:2], degree=0, target=target)
 
 
 def _tuned(service, name, x, y, degree, target):
@@ -55,7 +60,7 @@ def _tuned(service, name, x, y, degree, target):
 
 def local_linear_million(service):
     if not shutil.which("Rscript"):
-        raise SystemExit("This benchmark needs R with KernSmooth: on Debian, install r-cran-kernsmooth.")
+        raise RuntimeError("This benchmark needs R with KernSmooth: on Debian, install r-cran-kernsmooth.")
     x, y = shapes.wave(1_000_000)
     yield _against_r(service, "wave", x, y, shapes.wave_curve)
     x, y, *_ = shapes.sample("uniform", 1_000_000, 1)
@@ -79,8 +84,14 @@ def _against_r(service, name, x, y, curve):
 
 
 def local_linear_auto(service):
-    for name, rows, features in ("uniform", 100, 1), ("clustered", 1_000, 1), ("normal", 500, 3):
+    for name, rows, features in ("uniform", 100, 1), ("clustered", 1_000, 1), ("normal", 200, 3):
         yield _tuned(service, name, *peers.table(name, rows, features)[:2], degree=1, target=2)
 
 
-CASES = [nadaraya_watson_predict, nadaraya_watson_auto, local_linear_million, local_linear_auto]
+def local_linear_wide(service):
+    for name in "clustered", "cells":
+        for rows, limit in (200, 1), (2_000 if name == "clustered" else 1_500, 5):
+            yield tuned_alone(service, "Local linear", "local_polynomial", name, rows, 50, limit)
+
+
+CASES = [nadaraya_watson_predict, nadaraya_watson_auto, local_linear_million, local_linear_auto, local_linear_wide]

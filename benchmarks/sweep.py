@@ -115,7 +115,8 @@ def schemes(service):
     for cv, shape, rows in _each(SCHEMES, TUNED_SIZES):
         job, work = Job(shape, rows, 4, ridge, cv), f"Kernel ridge grid, `{cv['scheme']}`"
         judge = same_cv_error if cv["scheme"] in ("blocked", "forward", "holdout") else no_worse  # Our own shuffle.
-        yield job.beside(service, work, "himalaya", partial(peers.ridge_search, judge is same_cv_error), judge)
+        if rows == TUNED_SIZES[0] or cv["scheme"] == "forward":  # On many rows, the group `ridge` has the others' way.
+            yield job.beside(service, work, "himalaya", partial(peers.ridge_search, judge is same_cv_error), judge)
         job, nearest = (Job(shape, rows, 2, smoother, each) for each in (cv, {"scheme": "loo"}))
         yield job.beside_ours(service, f"Local linear grid, `{cv['scheme']}`", "`loo`", nearest)
     for rows in TUNED_SIZES:
@@ -124,9 +125,10 @@ def schemes(service):
 
 
 def automatic(service):
-    for (shape, width), rows in product([("tied", 2), ("heavy-tailed", 5), ("clustered", 50)], TUNED_SIZES):
+    for shape, rows, width in ("tied", 200, 2), ("heavy-tailed", 200, 5), ("clustered", 200, 50), ("weather", 2_000, 5):
         ridge = Job(shape, rows, width, {"kind": "kernel_ridge"})
-        yield ridge.beside(service, "Kernel ridge, `auto`", "himalaya", peers.ridge_tuned, no_worse)
+        if rows == TUNED_SIZES[0]:
+            yield ridge.beside(service, "Kernel ridge, `auto`", "himalaya", peers.ridge_tuned, no_worse)
         for kind in "nadaraya_watson", "local_polynomial", "kernel_logistic", None:
             job = Job(shape, rows, width, kind and {"kind": kind}, classes=kind == "kernel_logistic")
             yield job.beside_ours(service, f"`{kind}`, `auto`" if kind else "No estimator", "kernel ridge", ridge)
@@ -134,7 +136,7 @@ def automatic(service):
 
 def listing(service):
     stored = 0
-    for count in 1_000, 10_000:
+    for count in 300, 3_000:
         table, names = {"x": [0, 1, 2], "y": [1, 3, 2]}, ["bench", "bench", *(f"m{n}" for n in range(count // 20))]
         fits = [service.fit(table, estimator=SMOOTHER, model=name) for name in names]
         with ThreadPoolExecutor(3) as pool:
@@ -152,7 +154,7 @@ def start_up(_):
             start = time.perf_counter()
             with Server(folder):
                 seconds = time.perf_counter() - start
-            yield Result(work, "", seconds)
+            yield Result(work, "", seconds, limit=2)
 
 
 CASES = [

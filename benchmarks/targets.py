@@ -35,8 +35,8 @@ def beside_one_target(_service):
 
 def _beside_one_target(features, scheme):
     _, y, table, spec = _problem(features, CrossValidation(scheme=scheme))
-    seconds, together = timed(lambda: fit(table, spec), patience=3)
-    one_seconds, alone = timed(lambda: fit(table, replace(spec, target="y50")), patience=3)
+    seconds, together = timed(lambda: fit(table, spec))
+    one_seconds, alone = timed(lambda: fit(table, replace(spec, target="y50")))
     off = gap(
         together.model.targets["y50"].predict(table).predictions, alone.model.predict(table).predictions, y[:, 50]
     )
@@ -50,7 +50,7 @@ def beside_himalaya(_service):
 
 def _beside_himalaya(features):
     x, y, table, spec = _problem(features, CrossValidation(scheme="blocked", folds=10))
-    seconds, fitted = timed(lambda: fit(table, spec), patience=3)
+    seconds, fitted = timed(lambda: fit(table, spec))
     peer = KernelRidgeCV(alphas=RIDGES, kernel="rbf", kernel_params={"gamma": 1 / features}, cv=KFold(10), warn=False)
     peer_seconds, _ = timed(lambda: peer.fit(x, y))
     off = np.abs(np.array([each.cv.mse for each in fitted.report.targets.values()]) / -peer.cv_scores_ - 1).max()
