@@ -69,12 +69,7 @@ def fit_kernels(
         found = search(task, solver, tried)
     with step(search_share, 1, final):
         outcome = _fitted(rows, solver, found.kernel, found.candidates.chosen, with_df=True)
-    estimates, notices = [outcome.estimate], outcome.notices
-    if len(found.folds.rows) < fold_rows:
-        estimates[:0] = [
-            f"To stay within the budget, the candidates were cross-validated on {len(found.folds.rows):,} of the "
-            f"{fold_rows:,} rows, drawn at random, which tends to overstate their errors."
-        ]
+    estimates, notices = [found.estimate(fold_rows), outcome.estimate], outcome.notices
     if not outcome.solver.exact and most < len(rows):
         estimates.append(f"The folds shared up to {most:,} centres, chosen without regard to the target.")
     if isinstance(spec, KernelLogistic) and not validates(found.folds, task.family):

@@ -177,19 +177,14 @@ def fit(tasks: list[Task], spec: KernelRidge) -> list[Outcome]:
         else:
             own, chosen = [tasks[at].rows for at in which], [scored[at].chosen for at in which]
             solved |= zip(which, _solutions(own, solver, trial.kernel, chosen), strict=True)
-    sampled, estimate = found.folds.positions(np.arange(len(found.folds.rows))), None
-    if len(sampled) < len(rows):
-        estimate = (
-            f"To stay within the budget, the candidates were cross-validated on {len(sampled):,} of the "
-            f"{len(rows):,} rows, drawn at random, which tends to overstate their errors."
-        )
+    sampled = found.folds.positions(np.arange(len(found.folds.rows)))
     return [
         replace(
             _outcome(each.rows, spec, solved[at], scored[at].chosen),
             candidates=scored[at],
             folds=_of_target(found.folds, each.rows.y[sampled]),
             searched=found.searched,
-            estimate=estimate,
+            estimate=found.estimate(len(rows)),
             tuned_df=tuned_count(spec, len(task.features)),
         )
         for at, each in enumerate(tasks)

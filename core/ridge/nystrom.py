@@ -78,7 +78,7 @@ def _gradient_part(table: _Table, task: tuple[slice, Array, bool]) -> tuple[Arra
 class Nystrom:
     def __init__(self, rows: Rows, kernel: Kernel, sampled: Index, factor: Factor, ridge: float) -> None:
         """`factor` is that of the rows `sampled`. Its pivots are the centres, less any last ones that together would
-        bring under a degree of df at this ridge."""
+        bring under a degree of freedom at this ridge."""
         squares = np.einsum("ij,ij,i->j", factor.features, factor.features, rows.w[sampled]) * len(rows) / len(sampled)
         self._rank = max(int(np.count_nonzero(np.cumsum(squares[::-1]) >= _IDLE * ridge)), 1)
         self._sampled, self._pivots = sampled, factor.pivots[: self._rank]
@@ -102,7 +102,7 @@ class Nystrom:
         return sums
 
     def iterated(self, ridge: float, intercept: bool, with_df: bool) -> tuple[Array, float, float | None] | None:
-        """θ, b and estimated degrees of df, by conjugate gradients from the sample's own fit, preconditioned by
+        """θ, b and estimated degrees of freedom, by conjugate gradients from the sample's own fit, preconditioned by
         its Gram matrix. None where `moments` is quicker, from the start or by the time that this has not converged."""
         most = int(self._seconds(gram=True) / self._seconds(gram=False))
         if most <= USUAL_PASSES:

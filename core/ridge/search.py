@@ -46,7 +46,16 @@ class Found:
     folds: Folds
     """The rows that the candidates were scored on: fewer than the task's, if those would have passed the budget."""
     searched: Array | None = None
-    """The lowest and highest bandwidths on the winner's line."""
+    """The lowest and highest bandwidths on the winner's line, and penalties if those were searched with them."""
+
+    def estimate(self, rows: int) -> str | None:
+        """A sentence for the report, if the task's folds had more rows."""
+        if len(self.folds.rows) >= rows:
+            return None
+        return (
+            f"To stay within the budget, the candidates were cross-validated on {len(self.folds.rows):,} of the "
+            f"{rows:,} rows, drawn at random, which tends to overstate their errors."
+        )
 
 
 @dataclass(frozen=True)
