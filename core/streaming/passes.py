@@ -1,8 +1,8 @@
 """A table that stays where it is stored, and sums over its chunks."""
 
 from collections.abc import Callable, Iterable, Sequence
-from functools import partial, reduce
-from operator import call, iadd
+from functools import partial
+from operator import call
 from typing import Any, Protocol, Self, TypeVar
 
 from kernelwright.core.data.table import Table
@@ -49,7 +49,13 @@ def cores() -> int:
 
 
 def _sum(parts: Iterable[Sums]) -> Sums:
-    return reduce(iadd, parts)
+    """Each term is let go before the next is made, which `functools.reduce` does not do."""
+    terms = iter(parts)
+    sums = next(terms)
+    for term in terms:
+        sums += term
+        del term
+    return sums
 
 
 def by_chunk(function: Callable[[Item], Sums], own: Iterable[Item]) -> Sums:
