@@ -41,7 +41,7 @@ def search(service):
 
 
 def default(_):
-    """The server's own time is the part that more workers would not shorten."""
+    """The time of the fit's own process is the part that more workers would not shorten."""
     with (
         Dask(workers=1) as dask,
         tempfile.TemporaryDirectory() as folder,
@@ -53,10 +53,12 @@ def default(_):
         def fitted():
             return timed(post, most=1)[0], np.array(service.predict(queries)()["predictions"])
 
-        fitting = streaming.usage(service)[1], sum(psutil.Process(dask.workers[0].pid).cpu_times()[:2])
-        one, expected = fitted()
-        serial = streaming.usage(service)[1] - fitting[0]
-        busy = sum(psutil.Process(dask.workers[0].pid).cpu_times()[:2]) - fitting[1]
+        def seconds():
+            [own] = (each for each in service.processes() if "kernelwright.service.jobs.worker" in each.cmdline())
+            return np.array([sum(each.cpu_times()[:2]) for each in (own, psutil.Process(dask.workers[0].pid))])
+
+        before, (one, expected) = seconds(), fitted()
+        serial, busy = seconds() - before
         dask.fill(2)
         with peak_megabytes([psutil.Process(worker.pid) for worker in dask.workers]) as peak:
             two, found = fitted()
@@ -64,7 +66,7 @@ def default(_):
         lost, survived = fitted()
         killer.join()
     work, gaps = "The default, 1,000,000 x 8", [gap(each, expected, expected) for each in (found, survived)]
-    answer = f"within {gaps[0]:.0e} sd; {serial:.1f} s of CPU in the server and {busy:.1f} s in the worker"
+    answer = f"within {gaps[0]:.0e} sd; {serial:.1f} s of CPU in the fit's process and {busy:.1f} s in the worker"
     answer += f"; a worker's peak is {peak():,.0f} MB"
     yield Result(f"{work}, on two Dask workers", "One worker", two, one, 1.8, answer, gaps[0] < 1e-6)
     yield Result(f"{work}, with one killed halfway", "", lost, answer=f"within {gaps[1]:.0e} sd", agrees=gaps[1] < 1e-6)
