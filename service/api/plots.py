@@ -10,7 +10,7 @@ from kernelwright.core.explain.averages import effects
 from kernelwright.core.report import CvReport
 from kernelwright.service.api.answering import Step, attended
 from kernelwright.service.api.documentation import RefPath
-from kernelwright.service.api.insight import EffectsQuery, effects_lane
+from kernelwright.service.api.insight import EffectsQuery, TargetQuery, effects_lane
 from kernelwright.service.api.problems import problem_responses
 from kernelwright.service.api.requests import Parts, adapter
 from kernelwright.service.names import NUMBER
@@ -48,9 +48,13 @@ def _drawing(draw: "Callable[[], Figure]", format: Format) -> Step:
     return Step(Lane.PLOT, work)
 
 
+class FitQuery(FitOptions, TargetQuery):
+    """Of any one of a list of targets."""
+
+
 @router.get("/fit.{format}")
 async def plot_fit(
-    ref: RefPath, format: Format, options: Annotated[FitOptions, Query()], request: Request, service: Parts
+    ref: RefPath, format: Format, options: Annotated[FitQuery, Query()], request: Request, service: Parts
 ) -> Response:
     """The training and test rows, the curve and its band: a panel for each feature, or a surface for a pair."""
     subject = await service.serving.get(ref)
@@ -62,7 +66,7 @@ async def plot_fit(
     def draw() -> "Figure":
         from kernelwright.service.plots.fit import draw_fit
 
-        return draw_fit({_title(loaded): loaded.model for loaded in shown}, options)
+        return draw_fit({_title(loaded): options.chosen(loaded.model) for loaded in shown}, options)
 
     return await attended(request, shown, _drawing(draw, format))
 
@@ -105,13 +109,15 @@ async def plot_cv(
 
 
 @router.get("/residuals.{format}")
-async def plot_residuals(ref: RefPath, format: Format, request: Request, service: Parts) -> Response:
+async def plot_residuals(
+    ref: RefPath, format: Format, query: Annotated[TargetQuery, Query()], request: Request, service: Parts
+) -> Response:
     """Residuals against the fitted values, and observed against predicted."""
     loaded = await service.serving.get(ref)
 
     def draw() -> "Figure":
         from kernelwright.service.plots.residuals import draw_residuals
 
-        return draw_residuals(_title(loaded), loaded.model)
+        return draw_residuals(_title(loaded), query.chosen(loaded.model))
 
     return await attended(request, [loaded], _drawing(draw, format))

@@ -81,7 +81,10 @@ def test_several_targets(client, sent):
         score = ok(client.post("/v1/models/three/score", **body))
         assert score["targets"] == {name: each["test"] for name, each in result["targets"].items()}
         assert score["mse"] == result["test"]["mse"]
-    assert client.get("/v1/models/three/plots/fit.svg").status_code == 200
+    for plot in "fit", "residuals":
+        first, own = (client.get(f"/v1/models/three/plots/{plot}.svg?target={name}").text for name in "ab")
+        assert client.get(f"/v1/models/three/plots/{plot}.svg").text == first != own
+        assert "'d'" in refusal(client.get(f"/v1/models/three/plots/{plot}.svg?target=d"))
 
 
 def test_the_default_fits_several_targets_and_answers_many_rows(client):
