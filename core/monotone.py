@@ -16,6 +16,7 @@ from kernelwright.core.data.rows import SCALE_ROWS, Rows, sample
 from kernelwright.core.errors import InputError, quoted
 from kernelwright.core.estimator import Outcome, Predictor, Spread, Spreader, Task
 from kernelwright.core.families import Gaussian, Multinomial
+from kernelwright.core.inference.pairs import squares
 from kernelwright.core.kernels.base import differences
 from kernelwright.core.linalg.tiles import runs
 from kernelwright.core.runtime import checkpoint
@@ -49,12 +50,15 @@ class Axis:
 
     @staticmethod
     def of(every: Rows, column: int, increasing: bool, count: int, others: list[int]) -> "Axis":
-        """The knots are even in a blend of the feature and its rank."""
+        """The knots are even in a blend of the feature and its rank. The rows' own values come first."""
         rows = every.take(sample(len(every), SCALE_ROWS))
         x, values = rows.x[:, column], np.unique(np.append(rows.x[:, column], [every.low[column], every.high[column]]))
-        span, beyond = float(np.ptp(values)) or 1.0, _BEYOND[: count // 8]
+        span, beyond = float(np.ptp(values)) or 1.0, _BEYOND[: max(count // 8, int(len(values) == 1))]
         places = 0.75 * np.linspace(0, 1, len(values)) + 0.25 * (values - values[0]) / span
-        inside = np.interp(np.linspace(0, 1, count), places, values) if len(values) > 1 else values[0] + np.arange(2.0)
+        if len(values) > count:
+            inside = values[np.interp(np.linspace(0, 1, count), places, range(len(values))).round().astype(np.intp)]
+        else:
+            inside = np.append(values, np.interp(np.linspace(0, 1, count - len(values) + 2), places, values))
         knots = np.unique(np.concatenate([values[0] - span * beyond, inside, values[-1] + span * beyond]))
         masses = np.bincount(((knots[1:] + knots[:-1]) / 2).searchsorted(x), rows.w, len(knots)) / rows.w.sum()
         centres, ranks = rows.x[:, others].mean(axis=0), np.interp(x, values, places)
@@ -87,7 +91,11 @@ class Monotone(Predictor):
     axes: tuple[Axis, ...]
     scales: Array
     mean: float
-    """Stands in where the fit has no answer."""
+    """Stands in along a line on which the fit has no answer."""
+
+    @property
+    def no_answer(self) -> str:  # type: ignore[override]
+        return self.inner.no_answer
 
     @cached_property
     def _columns(self) -> list[int]:
@@ -113,8 +121,11 @@ class Monotone(Predictor):
 
     def _values(self, x: Array) -> Array:
         checkpoint()
-        values = self.inner.predict(self._points(x))
-        return np.where(np.isfinite(values), values, self.mean).reshape(len(x), *self._lattice.shape[:-1])
+        lines, knots = self.inner.predict(self._points(x)).reshape(-1, len(self.axes[-1].knots)), self.axes[-1].knots
+        for line in np.flatnonzero(~np.isfinite(lines).all(axis=1)):
+            known = np.isfinite(lines[line])
+            lines[line] = np.interp(knots, knots[known], lines[line, known]) if known.any() else self.mean
+        return lines.reshape(len(x), *self._lattice.shape[:-1])
 
     def _pooled(self, x: Array, table: Array) -> Array:
         for position, axis in enumerate(self.axes, 1):
@@ -141,6 +152,9 @@ class Monotone(Predictor):
         return self._interpolated(x, self._pooled(held, self._values(held)), owners)
 
     def predict(self, x: Array) -> Array:
+        return np.where(np.isfinite(self.inner.predict(x)), self._projected(x), np.nan)
+
+    def _projected(self, x: Array) -> Array:
         if self._lone_table is not None:
             return self._interpolated(x, self._lone_table, np.zeros(len(x), np.intp))
         return np.concatenate([self._predicted(part) for part in self._runs(x)])
@@ -158,22 +172,23 @@ class Monotone(Predictor):
 
     def slopes(self, x: Array) -> Array:
         if self._lone_table is not None:
-            return differences(self.predict, x, np.arange(len(self.scales)), self.scales)
+            return differences(self._projected, x, np.arange(len(self.scales)), self.scales)
         return np.concatenate([self._slopes(part) for part in self._runs(x)])
 
     def seconds(self, rows: int) -> float:
-        return 1e-7 * rows if len(self.axes) == len(self.scales) else self.inner.seconds(rows * self._size)
+        return self.inner.seconds(rows * (1 if len(self.axes) == len(self.scales) else 1 + self._size))
 
     def spread_seconds(self) -> float:
         return self.inner.spread_seconds()
 
     def spreader(self, weighs_precision: bool) -> Spreader:
-        """Isotonic regression comes no farther from a monotone truth, so the fit's own error still bounds it."""
+        """The fit's own error, and how far the constraint and the knots have moved it."""
         inner = self.inner.spreader(weighs_precision)
 
         def at(x: Array, paired: bool = False) -> Spread:
             spread = inner(x, paired)
-            return spread._replace(centre=spread.family.link(self.predict(x)).clip(-1e300, 1e300))
+            centre, free = (spread.family.link(each.predict(x)).clip(-1e150, 1e150) for each in (self, self.inner))
+            return spread._replace(centre=centre, error=spread.error + squares(centre - free, paired))
 
         return at
 
@@ -203,7 +218,7 @@ def constrained(task: Task, outcome: Outcome, directions: Directions) -> Outcome
         scored = np.flatnonzero(np.isfinite(candidates.held_out).any(axis=0))
         some = scored[sample(len(scored), max(int(_CHECK_SECONDS / predictor.seconds(1)), _FEWEST_CHECKED))]
         x, held_out = task.folds.rows.x[outcome.folds.positions(some)], np.full_like(candidates.held_out, np.nan)
-        moves = predictor.predict(x) - np.nan_to_num(outcome.predictor.predict(x), nan=task.rows.mean)
+        moves = np.nan_to_num(predictor.predict(x) - outcome.predictor.predict(x))
         moved = candidates.held_out[:, some] + moves
         held_out[:, some] = moved.clip(*task.support) if task.family != Gaussian() else moved
         candidates = replace(candidates, held_out=held_out)

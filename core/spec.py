@@ -354,6 +354,8 @@ class Average:
             raise InputError(
                 "members: kernel_logistic predicts a probability, and cannot be averaged with other kinds."
             )
+        if any(member.monotone for member in self.members):
+            raise InputError("members: monotone holds for the whole average, so give it there.")
         if len({member.family for member in self.members} - {None}) > 1:
             raise InputError("members must have the same family.")
 

@@ -134,3 +134,28 @@ def test_probabilities_counts_and_several_targets_hold_too():
 def test_what_has_no_order_is_refused_before_the_fit(monotone, target, message):
     with pytest.raises(InputError, match=message):
         check(doses()[0] | {"kind": ["a", "b", "c"] * 40}, FitSpec(target=target, monotone=monotone))
+
+
+@pytest.mark.parametrize("features", [["dose"], ["dose", "z"]])
+def test_doses_spaced_by_powers_lose_nothing(features):
+    generator, dose = np.random.default_rng(0), np.repeat([0, 0.01, 0.1, 1, 10, 100, 1000], 24)
+    z, other = generator.random((2, len(dose)))
+    truth = 100 * dose / (dose + 0.3) + 5 * z + 5 * other
+    table = {"dose": dose, "z": z, "other": other, "y": truth + generator.normal(size=len(dose))}
+    model = fit(table, FitSpec(target="y", monotone=dict.fromkeys(features, "increasing"))).model
+    assert np.std(model.predict(table).predictions - truth) < 0.5
+
+
+def test_an_empty_window_stays_unanswered_and_moves_nothing():
+    x = np.append(np.linspace(0, 1, 50), np.linspace(3, 4, 50))
+    estimator = NadarayaWatson(kernel="epanechnikov", bandwidth=0.2)
+    answer = fit({"x": x, "y": x + 50 * (x > 2)}, replace(RISING, estimator=estimator)).model.predict({"x": [0.5, 2]})
+    assert answer.predictions == pytest.approx([0.5, np.nan], abs=1e-3, nan_ok=True)
+    assert answer.flags["empty_window"].tolist() == [1]
+
+
+def test_a_constant_feature_may_be_declared():
+    table = doses()[0] | {"c": np.ones(120)}
+    spec = FitSpec(target="y", estimator=KernelRidge(bandwidth=0.2, ridge=1))
+    free, held = (fit(table, replace(spec, monotone=each)).model for each in (None, {"c": "increasing"}))
+    assert held.predict(table).predictions == pytest.approx(free.predict(table).predictions, abs=1e-3)
