@@ -167,8 +167,8 @@ def search(task: Task, solver: Solver, tried: Sequence[Kernel]) -> Found:
     narrower = [each[-1].at(-_STRIDE) for each in starts] * (_JOINT_SCORES if jointly else 3)
     folds, planned = budget.afford([start.at() for start in every] + narrower, seconds * _AUTO_SHARE, count)
     with step(0.3, 1, planned):
-        if len(folds.rows) <= len(rough.rows):  # Closed forms are cheap here, so Brent's method is worth its many.
-            tolerance = 0.02 if solver.family == Gaussian() else None
+        if len(folds.rows) <= len(rough.rows):  # Brent's method takes many scores, which only closed forms make cheap.
+            tolerance = 0.02 if solver.family == Gaussian() or rough.strict else None
             folds, valleys = rough, [_refined(each, 0.02, tolerance) for each in starts]
         else:
             times = len(folds.rows) / len(rough.rows)
@@ -177,7 +177,8 @@ def search(task: Task, solver: Solver, tried: Sequence[Kernel]) -> Found:
                 _settled(budget, (solver, folds), *pair) if jointly else _refined(pair[1], 0.0, None)
                 for pair in zip(starts, moved, strict=True)
             ]
-            valleys = [_without_chance_valleys(each, folds) for each in valleys]
+            if solver.family == Gaussian():
+                valleys = [_without_chance_valleys(each, folds) for each in valleys]
     lines = list({start.trials: start for each in valleys for start in each}.values())
     best = min(lines, key=lambda start: start.trials.lowest)
     domain, candidates = best.trials.domain, Candidates.join([start.trials.candidates() for start in lines])
@@ -275,7 +276,7 @@ def _starts(task: Task, budget: _Budget, shared: tuple[Solver, Folds], guess: Sc
     # The narrowest cost most, and are left once the error climbs steadily.
     while len(errors) < len(grid) and not errors[-3] < errors[-2] < errors[-1] > _HOPELESS * min(errors):
         errors += trials.errors(grid[len(errors) :][:2])
-    if len(rough.rows) == solver.fold_rows:
+    if len(rough.rows) == solver.fold_rows and solver.family == Gaussian():
         trials.drop_chance_valleys(rough)
     starts = [_Start(guess, trials, position, len(rough.rows)) for position in trials.minima(0.1)]
     if guess.normalised and solver.spec.gamma is None and free.sum() > 1 and min(errors) > 0:

@@ -71,7 +71,7 @@ def default_folds(rows: Rows, cv: CrossValidation, family: Family, points: Index
     scheme: Scheme = "loo" if family == Gaussian() else "kfold" if points is None else "group"
     cv, keys = replace(cv, folds=min(5, max(len(rows), 2))), None if points is None else points.astype(np.float64)
     folds = make_folds(scheme, cv, rows, keys=keys, holdout=None, stratify=family.metric == "log_loss")
-    return replace(folds, strict=family != Gaussian())
+    return replace(folds, strict=False)
 
 
 def _fold_count(cv: CrossValidation, default: int, most: int, of_what: str) -> int:
