@@ -20,7 +20,7 @@ from kernelwright.core.spec import (
     Term,
     TermKernel,
 )
-from kernelwright.core.terms.fit import EXACT_ROWS
+from kernelwright.core.terms.fit import EXACT_ROWS, log_likelihood
 
 _SKEWED = 0.3
 """A lower skewness makes the logarithm nearly a line."""
@@ -28,6 +28,8 @@ _LOCAL_ROWS = {1: np.inf, 2: 500}
 """By the number of features: the rows up to which local fits can win, and add little time."""
 _NEWTON_RANK = 400
 """More centres slow a classifier or a count model, and hardly change it."""
+_ROUGH, _WORTH_ROUGH = ("brownian", "matern12", "seasonal"), 0.3
+"""With the gain in log-likelihood that they must bring. Where they are not needed, they usually cost some."""
 
 
 def default_estimator(task: Task) -> Average:
@@ -40,10 +42,8 @@ def default_estimator(task: Task) -> Average:
         )
     shift = _log_shift(rows, task.time is not None)
     if task.time is not None:
-        shifts = [None] + [shift] * (shift is not None)
-        return Average(
-            members=[KernelRidge(terms=_terms(task, "matern32"), warp=0.5, log_shift=each) for each in shifts]
-        )
+        terms, shifts = _series_terms(task, task.time), [None] + [shift] * (shift is not None)
+        return Average(members=[KernelRidge(terms=terms, warp=0.5, log_shift=each) for each in shifts])
     members: list[Member] = [
         KernelRidge(terms=_terms(task, "matern52"), warp=0.0),
         KernelRidge(terms=_terms(task, "matern12"), warp=1.0, log_shift=shift),
@@ -58,6 +58,23 @@ def default_estimator(task: Task) -> Average:
     if len(rows) <= _LOCAL_ROWS.get(len(rows.levels), 0) and not all(rows.levels):
         members += [NadarayaWatson(warp=0.5, uneven_noise=True), LocalPolynomial(warp=0.0, uneven_noise=True)]
     return Average(members=members)
+
+
+def _series_terms(task: Task, time: int) -> list[Term]:
+    """A plain number may be a dose as well as a time, and a season or a roughness that it lacks would ruin the slopes.
+
+    So each must raise the likelihood: a season by more than the search for its period gains on noise.
+    """
+    terms, clock = _terms(task, "matern32"), [task.features[time]]
+    if task.dated:
+        return terms
+    best = log_likelihood(task, terms)
+    if any(each.period for each in terms):
+        fewer = [each for each in terms if not each.period]
+        if (found := log_likelihood(task, fewer)) > best - np.log(7 * len(task.rows)):
+            terms, best = fewer, found
+    smooth = [each for each in terms if each.features != clock or each.kernel not in _ROUGH]
+    return smooth if log_likelihood(task, smooth) > best - _WORTH_ROUGH else terms
 
 
 def _terms(task: Task, kernel: TermKernel) -> list[Term]:

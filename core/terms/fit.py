@@ -132,6 +132,13 @@ def _blocks_in_time(rows: Rows) -> list[Rows]:
     return [rows.take(slice(start, start + 700)) for start in (0, 700) if start == 0 or len(rows) >= start + 350]
 
 
+def log_likelihood(task: Task, terms: list[Term]) -> float:
+    """Of a series, at the terms' best settings, over that of noise alone."""
+    rows = task.rows.take(shuffled(task.rows))
+    blocks = _blocks_in_time(rows)
+    return tune(rows, *prior_of(terms, rows, task.features, None), blocks).gain * sum(map(len, blocks))
+
+
 def _fitted(
     rows: Rows, covariance: Covariance, spec: KernelRidge | KernelLogistic, names: list[str], tuned: bool
 ) -> _Fit:

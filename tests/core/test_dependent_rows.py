@@ -190,3 +190,12 @@ def test_a_short_random_walk_is_forecast_with_honest_intervals():
         answer = model.predict({"month": months[40:]}, Interval(kind="prediction"))
         covered.append((answer.lower <= y[40:]) & (y[40:] <= answer.upper))
     assert 0.92 < np.mean(covered) < 0.98
+
+
+@pytest.mark.parametrize("size", [90, 300])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_smooth_curve_on_an_even_grid_has_smooth_slopes_and_no_season(size, seed):
+    x, grid = np.linspace(-2, 2, size), np.linspace(-1.8, 1.8, 200)
+    fitted = fit({"x": x, "y": np.sin(2 * x) + np.random.default_rng(seed).normal(0, 0.1, size)}, FitSpec(target="y"))
+    assert np.std(fitted.model.predict({"x": grid}, slopes=True).slopes["x"] - 2 * np.cos(2 * grid)) < 0.2
+    assert not any(term.period for term in fitted.report.estimator.members[0].terms)
