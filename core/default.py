@@ -7,6 +7,7 @@ from scipy.optimize import brentq
 
 from kernelwright.core.data.rows import Rows
 from kernelwright.core.data.seasons import periods
+from kernelwright.core.data.text_columns import MAX_LEVELS
 from kernelwright.core.estimator import Task
 from kernelwright.core.families import Gaussian
 from kernelwright.core.kernels.stationary import MOST_INDICATORS
@@ -37,9 +38,8 @@ def default_estimator(task: Task) -> Average:
     if task.family != Gaussian():
         kind = KernelLogistic if task.family.metric == "log_loss" else KernelRidge
         views: list[tuple[TermKernel, float]] = [("matern32", 0.0), ("matern12", 1.0)]
-        return Average(
-            members=[kind(terms=_terms(task, kernel), warp=warp, max_rank=_NEWTON_RANK) for kernel, warp in views]
-        )
+        rank = _NEWTON_RANK + label_centres(task)
+        return Average(members=[kind(terms=_terms(task, kernel), warp=warp, max_rank=rank) for kernel, warp in views])
     shift = _log_shift(rows, task.time is not None)
     if task.time is not None:
         terms, shifts = _series_terms(task, task.time), [None] + [shift] * (shift is not None)
@@ -58,6 +58,11 @@ def default_estimator(task: Task) -> Average:
     if len(rows) <= _LOCAL_ROWS.get(len(rows.levels), 0) and not all(rows.levels):
         members += [NadarayaWatson(warp=0.5, uneven_noise=True), LocalPolynomial(warp=0.0, uneven_noise=True)]
     return Average(members=members)
+
+
+def label_centres(task: Task) -> int:
+    """A label's offset needs a centre of its own, beside those that hold the curve."""
+    return min(sum(count for count in task.rows.levels if count > MOST_INDICATORS), MAX_LEVELS)
 
 
 def _series_terms(task: Task, time: int) -> list[Term]:

@@ -7,7 +7,7 @@ import numpy as np
 from kernelwright.core.arrays import Array, Index, Mask
 from kernelwright.core.data.pilot import Pilot
 from kernelwright.core.data.replicates import spaced_by_powers
-from kernelwright.core.data.wild import contaminated, wild_rows
+from kernelwright.core.data.wild import STRUCTURE, contaminated, wild_rows
 from kernelwright.core.default import default_estimator
 from kernelwright.core.errors import InputError
 from kernelwright.core.estimator import Outcome
@@ -19,8 +19,6 @@ from kernelwright.core.selection.held_out import Scored
 from kernelwright.core.spec import Average
 from kernelwright.core.terms.fit import EXACT_ROWS
 
-_STRUCTURE = 0.3
-"""Where this share of the suspects is foreseen, the others are taken to be of their kind."""
 _ROBUST_FITS = 4
 """The set of wild rows has usually settled after two."""
 _MANY_ZEROS = 0.15
@@ -84,7 +82,7 @@ def fitted(prepared: Prepared) -> tuple[Prepared, Outcome, Mask | None]:
     wild, missed = wild_rows(residuals, rows.y - residuals), np.full(len(rows), np.inf)
     if family == "auto":  # Rows that a fit on all the others foresees are structure which the pilot lacks.
         missed = np.abs(rows.y - _predicted(prepared, whole := _once(prepared), prepared.points))
-        if np.mean(2 * missed[wild] < np.abs(residuals[wild])) >= _STRUCTURE:
+        if np.mean(2 * missed[wild] < np.abs(residuals[wild])) >= STRUCTURE:
             return prepared, whole, None
     for _ in range(_ROBUST_FITS):
         best, left_out = _once(prepared := prepared.without(wild)), wild

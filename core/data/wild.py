@@ -6,6 +6,8 @@ from scipy.ndimage import median_filter
 from kernelwright.core.arrays import Array, Mask
 from kernelwright.core.data.pilot import robust_scale
 
+STRUCTURE = 0.3
+"""Where this share of the suspects is foreseen, the others are taken to be of their kind."""
 _WILD = 4.5
 """Robust standard deviations. Gaussian noise passes this in one row of 150,000."""
 _SKEWED = 1.3

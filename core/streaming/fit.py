@@ -11,7 +11,7 @@ from kernelwright.core.data.rows import Rows, sample
 from kernelwright.core.data.table import TableLike
 from kernelwright.core.data.training import MANY_DROPPED
 from kernelwright.core.data.warp import Warp
-from kernelwright.core.default import default_estimator
+from kernelwright.core.default import default_estimator, label_centres
 from kernelwright.core.errors import BudgetError
 from kernelwright.core.estimator import Outcome, Predictor
 from kernelwright.core.fitting import Fit, RowNumber
@@ -31,7 +31,7 @@ from kernelwright.core.streaming.passes import Source, cores
 from kernelwright.core.streaming.patches import sample_size
 from kernelwright.core.streaming.refit import Refit, Sampled
 from kernelwright.core.streaming.ridge import refit_ridge
-from kernelwright.core.streaming.stream import Stream
+from kernelwright.core.streaming.stream import Stream, foreseen
 from kernelwright.core.streaming.survey import Picked, survey
 from kernelwright.core.targets import prepare_each
 from kernelwright.core.transforms import Warped
@@ -96,8 +96,9 @@ def _unstreamable(spec: FitSpec) -> str | None:
 def _members(prepared: Prepared) -> list[Member]:
     """As they are fitted on every row. A sum of kernels that names no rank has leaves."""
     members = prepared.spec.members or default_estimator(prepared.task).members
+    rank = _RANK + label_centres(prepared.task)
     return [
-        replace(each, max_rank=_RANK, leaves=Leaves()) if isinstance(each, Penalised) and not each.max_rank else each
+        replace(each, max_rank=rank, leaves=Leaves()) if isinstance(each, Penalised) and not each.max_rank else each
         for each in members
         if prepared.spec.estimator or isinstance(each, Penalised)
     ]
@@ -132,9 +133,14 @@ def _streamed(
             return "A target of three or more classes"
         if len(encoder.features) > 2 and not all(isinstance(each, Penalised) for each in members):
             return "A local fit in three or more features"
-        prepared, best, wild = found = fitted(_for_pilot(prepared, members))
+        found = fitted(planned := _for_pilot(prepared, members))
+        stream = Stream(source, encoder, spec.weights)
+        doubts = found[2] is not None and spec.family_name == "auto"
+        if doubts and foreseen(stream.counted(drawn)[0], found[1].predictor):
+            found = fitted(replace(planned, spec=replace(planned.spec, family="gaussian")))
+        prepared, best, wild = found
         pilot = fitting.finished(found, test, holdout, lambda row: number(int(picked.positions[row])))
-    stream = Stream(source, encoder, spec.weights, None if wild is None else best.predictor)
+    stream = replace(stream, judge=None if wild is None else best.predictor)
     with step(0.15, 0.17):
         census = stream.census()
     random, positions, _ = stream.counted(drawn)
@@ -143,8 +149,8 @@ def _streamed(
     with step(0.17, 0.98):
         refit = _refitted(rows, best, members, spec)
     numbers = np.array([*map(number, positions[checked].tolist())])
-    # Only the pilot holds out each point of replicates whole, and takes an exposure back to the target's units.
-    if rechecks := prepared.points is None and not encoder.exposure:
+    # Only the pilot holds out each point of replicates whole, scores a holdout table, and undoes an exposure.
+    if rechecks := prepared.points is None and holdout is None and not encoder.exposure:
         pilot = _rechecked(pilot, prepared, refit, rows, numbers)
     return _reported(pilot, refit, rows, _account(rows, len(prepared.rows), rechecks), test, number)
 

@@ -14,6 +14,8 @@ from kernelwright.core.errors import BudgetError
 from kernelwright.core.estimator import Predictor
 from kernelwright.core.families import Gaussian
 from kernelwright.core.kernels import Kernel, Sum
+from kernelwright.core.kernels.stationary import MOST_INDICATORS
+from kernelwright.core.linalg.cholesky import ROUNDING, pivoted_cholesky
 from kernelwright.core.linalg.tiles import runs
 from kernelwright.core.report import Notice, Settings, Solver
 from kernelwright.core.ridge.curve import LinkedCurve, RidgeCurve
@@ -124,6 +126,15 @@ def _predictor(rows: Sampled, solved: Solved, scale: _Scale) -> Predictor:
     return LinkedCurve(curve.expansion, centres.family, working)
 
 
+def _with_each_label(x: Array, levels: tuple[int, ...], kernel: Kernel, rank: int) -> Array:
+    """The candidates for centres. Pivots drawn among many labels would miss some, which then had no offset."""
+    firsts = [np.unique(x[:, at], return_index=True)[1] for at, count in enumerate(levels) if count > MOST_INDICATORS]
+    if not firsts or len(needed := np.unique(np.concatenate(firsts))) >= rank:
+        return x
+    spare = pivoted_cholesky(kernel, kernel.points(x), ROUNDING, rank - len(needed), even=True).pivots
+    return x[np.union1d(needed, spare)]
+
+
 def refit_ridge(rows: Sampled, pilot: Predictor, settings: Settings, spec: Penalised) -> Refit:
     curve = pilot.inner if isinstance(pilot, Exponentiated) else pilot
     assert isinstance(curve, RidgeCurve | LinkedCurve)
@@ -135,6 +146,7 @@ def refit_ridge(rows: Sampled, pilot: Predictor, settings: Settings, spec: Penal
         ridge = settings.ridge_per_row * rows.census.used
     covariance = Covariance(kernel, ridge, settings.shared_noise or 0.0) if isinstance(kernel, Sum) else None
     x = np.vstack([rows.random.x[sample(len(rows.random), _candidates(rank))], rows.rare.x])
+    x = _with_each_label(x, rows.random.levels, kernel, rank)
     centres = Centres.among(x, kernel, rank, family, ridge, spec.intercept)
     scale = _Scale(pilot if isinstance(pilot, Exponentiated) else None, covariance)
     with step(0, first / (first + rest), first):

@@ -9,13 +9,29 @@ import numpy as np
 from kernelwright.core.arrays import Array, Index
 from kernelwright.core.data.encoder import Encoder
 from kernelwright.core.data.features import find_name, rates
-from kernelwright.core.data.rows import Rows
+from kernelwright.core.data.rows import Rows, sample
 from kernelwright.core.data.training import read_weights
-from kernelwright.core.data.wild import wild_rows
+from kernelwright.core.data.wild import STRUCTURE, wild_rows
 from kernelwright.core.estimator import Predictor
 from kernelwright.core.fitting import LISTED_ROWS
 from kernelwright.core.streaming.passes import Source, Sums, by_chunk, total, total_of_tasks
 from kernelwright.core.streaming.survey import Picked, read_chunk
+
+_SUSPECTS = 100
+"""Enough to tell a share of a third from one of a tenth."""
+
+
+def foreseen(rows: Rows, judge: Predictor) -> bool:
+    """Whether the rows that lie wild of a fit are detail that it lacks: their nearest rows then miss it likewise."""
+    predicted = np.nan_to_num(judge.predict(rows.x))
+    residuals, labels = rows.y - predicted, np.array(rows.levels) > 0
+    suspects, agree = np.flatnonzero(wild_rows(residuals, predicted)), []
+    for row in suspects[sample(len(suspects), _SUSPECTS)]:
+        gaps = (rows.x - rows.x[row]) / rows.scales
+        distances = np.square(np.where(labels, gaps != 0, gaps)).sum(axis=1)
+        distances[row] = np.inf
+        agree.append(abs(residuals[distances.argmin()] / residuals[row] - 1) < 0.5)
+    return sum(agree) >= STRUCTURE * len(agree) > 0
 
 
 @dataclass(frozen=True)

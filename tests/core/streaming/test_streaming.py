@@ -286,3 +286,29 @@ def test_a_monotone_feature_stays_so():
     fitted = streamed({"x": x, "y": 5 * x + np.sin(20 * x)}, estimator=estimator)
     assert (fitted.report.rows.used, fitted.report.estimator.monotone) == (4_000, {"x": "increasing"})
     assert np.diff(fitted.model.predict({"x": np.linspace(0, 1, 200)}).predictions).min() > -1e-12
+
+
+def test_the_default_keeps_an_offset_for_each_of_more_labels_than_centres():
+    generator = np.random.default_rng(0)
+    a, codes, offsets = generator.random(6_000), generator.integers(0, 150, 6_000), generator.normal(size=150)
+    table = {"a": a, "shop": [f"s{code}" for code in codes]}
+    found = streamed(table | {"y": 3 * a + offsets[codes] + generator.normal(0, 0.2, 6_000)})
+    assert np.std(found.model.predict(table).predictions - 3 * a - offsets[codes]) < 0.06
+
+
+def test_a_narrow_peak_is_not_wild(monkeypatch):
+    monkeypatch.setattr(fit, "PILOT_ROWS", 400)
+    generator = np.random.default_rng(0)
+    a, b = generator.random(6_000), generator.random(6_000)
+    peak = 8 * np.exp(-((a - 0.5) ** 2 + (b - 0.5) ** 2) / 2 / 0.02**2)
+    found = streamed({"a": a, "b": b, "y": 3 * a + np.sin(4 * b) + peak + 0.2 * generator.normal(size=6_000)})
+    assert (found.report.family, found.report.wild_rows) == ("gaussian", None)
+
+
+def test_a_holdout_table_gives_the_held_out_error():
+    _, table, truth = plane(4_000)
+    holdout = {name: column[::20] for name, column in (table | {"y": truth + 5}).items()}
+    spec = TypeAdapter(FitSpec).validate_python({"target": "y", "estimator": RIDGE, "cv": {"scheme": "holdout"}})
+    with using(Runtime(method="chunks")):
+        found = fit.fit_source(Chunked(table | {"y": truth}), spec, holdout=holdout)
+    assert found.report.held_out.rows.rmse == pytest.approx(5, rel=0.05)
