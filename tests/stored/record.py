@@ -8,9 +8,14 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 
+from kernelwright.core import FitSpec, Runtime, pack, using
+from kernelwright.core.streaming import fit as streaming
+from kernelwright.core.streaming import passes
+from tests.core.streaming.test_streaming import Chunked
 from tests.service.api.helpers import ok
 from tests.service.running import Server
 
@@ -62,6 +67,8 @@ def stock(client):
         model = f"/v1/models/{name}@{result['version']}"
         requests += [(model, None), (f"{model}/predict", {"data": QUERIES | MORE, "slopes": True, "interval": {}})]
         requests += [(f"{model}/cv", None)] if result.get("cv") else []
+    long = ok(client.post("/v1/datasets", json={"data": {"x": [0.2, 0.7] * 8_500, "y": [1, 0] * 8_500}}), 201)["id"]
+    requests.append(("/v1/models/smoother/score", {"data": long}))  # It is stored so that a range can be read alone.
     ok(client.put("/v1/models/ridge/aliases/production", json={"version": 1}))
     return requests
 
@@ -70,7 +77,22 @@ def ask(client, path, body):
     return ok(client.post(path, json=body) if body else client.get(path))
 
 
+def record_chunked(path):
+    """A model with streamed leaves, which the service makes only of far more rows."""
+    x = np.random.default_rng(0).random(8_000)
+    with (
+        patch.multiple(streaming, PILOT_ROWS=200, _RANK=8),
+        patch.object(passes, "CHUNK_ROWS", 1_000),
+        using(Runtime(method="chunks")),
+    ):
+        source = Chunked({"x": x, "y": np.sin(5 * x) + np.sin(150 * x) / 4})
+        model = streaming.fit_source(source, FitSpec(target="y", family="gaussian")).model
+    text, arrays = pack(model)
+    np.savez_compressed(path, text=text, answers=model.predict(QUERIES).predictions, **arrays)
+
+
 def main(folder):
+    record_chunked(folder / "chunked.npz")
     with tempfile.TemporaryDirectory() as scratch, Server(scratch) as server, server.client() as client:
         answers = [{"path": path, "body": body, "reply": ask(client, path, body)} for path, body in stock(client)]
         subprocess.run([*server.command, "backup", folder / "data", "--data-dir", scratch], check=True)
