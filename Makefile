@@ -3,13 +3,17 @@ PYTHON ?= python3
 UV := .tools/bin/uv
 BIN := .venv/bin
 INSTALL := $(UV) pip install --quiet --compile-bytecode --python .venv --constraints requirements.lock --editable .
+# An editable install compiles nothing, and each worker process would otherwise do so where bytecode is not cached.
+COMPILE := @$(BIN)/python -m compileall -q core service
 
 .PHONY: run test lint bench openapi lock
 
 run: .venv/.run
+	$(COMPILE)
 	$(BIN)/kernelwright serve $(ARGS)
 
 test: lint
+	$(COMPILE)
 	tests/install_programs.sh
 	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
 
@@ -20,6 +24,7 @@ lint: .venv/.dev
 	PYTHONPATH=.dev $(BIN)/lint-imports
 
 bench: .venv/.peers
+	$(COMPILE)
 	$(BIN)/python -m benchmarks $(ARGS)
 
 openapi: .venv/.run
