@@ -123,7 +123,7 @@ class _Member:
     @property
     def textbook(self) -> bool:
         """Whether it asks for the formula on complete rows."""
-        return self.gap_bandwidth is None and self.fixes_bandwidth
+        return self.fixes_bandwidth and self.gap_bandwidth is None and not getattr(self, "damped", None)
 
     @property
     def finds_structure(self) -> bool:

@@ -78,6 +78,8 @@ def test_predictions_come_as_a_table(client, model, accept, read):
         "lower": expected["lower"],
         "upper": expected["upper"],
         "slope_x": expected["slopes"]["x"],
+        "lower_slope_x": expected["lower_slopes"]["x"],
+        "upper_slope_x": expected["upper_slopes"]["x"],
         "flags": [None, "missing_input", "extrapolated unseen_category"],
         "row": [3, 4, 5],
     }

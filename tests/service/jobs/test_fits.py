@@ -64,12 +64,13 @@ def test_a_damaged_file_is_named_and_other_models_serve(server, client):
 
 
 def test_limits_stop_a_fit_with_the_reason(tmp_path):
-    with Server(tmp_path, fit_workers=1, fit_time_limit=3, fit_memory="200MiB") as server, server.client() as client:
+    with Server(tmp_path, fit_workers=1, fit_time_limit=1) as server, server.client() as client:
         with frozen(workers(server.process)):
             error = record(client, start(client, quick("m", 1)), wait=60)["error"]
         assert error["code"] == "time_limit"
         assert "KERNELWRIGHT_FIT_TIME_LIMIT" in error["detail"]
 
+    with Server(tmp_path, fit_workers=1, fit_memory="200MiB") as server, server.client() as client:
         # The planner would refuse a fit that it knows to be too large, but the table is loaded before it is asked.
         file = io.BytesIO()
         pl.DataFrame({f"x{index}": np.arange(500_000.0) for index in range(30)}).write_ipc(file)
