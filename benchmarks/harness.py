@@ -92,7 +92,8 @@ def peak_megabytes(processes):
     peaks = []
     yield lambda: max(peaks)
     for process in processes:
-        peaks.append(int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())[1]) / 1e3)
+        with suppress(FileNotFoundError):  # A reader that has grown is replaced.
+            peaks.append(int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())[1]) / 1e3)
 
 
 @contextmanager

@@ -25,6 +25,8 @@ _MOST_COLUMNS = 100
 """More would cost time and hardly change the answer."""
 _FIRST_ROWS = 32
 """Most queries are near one of a few rows, and need no more distances."""
+_FARTHEST = 1e6
+"""In radii. A product of further points would lose the digits that tell near from far."""
 _MOST_OUTLYING = 2_000
 """They at most double the time of a query."""
 
@@ -79,6 +81,10 @@ class Region:
 
     def far(self, x: Array) -> Mask:
         """For filled rows within the features' ranges."""
+        if len(x) == 1 and not len(self.categorical):  # One row is served in a few calls.
+            point = (x[0].take(self.numeric) - self.centre) @ self.axes
+            if (square := point @ point) < _FARTHEST**2:
+                return np.array([(self._sources[:, :-2] @ point + self._sources[:, -2]).min() + square > 1])
         far = np.zeros(len(x), dtype=np.bool_)
         for run in runs(len(x), TILE_PAIRS // 4):
             left, queries, start = np.arange(run.start, run.stop), self._points(x[run]), 0
@@ -92,8 +98,7 @@ class Region:
     def _points(self, x: Array) -> Array:
         """The coordinates a, then 1, ‖a‖² and the labels."""
         count, points = len(self.numeric), np.ones((len(x), len(self.numeric) + 2 + len(self.categorical)))
-        # A product of further points would lose the digits that tell near from far.
-        points[:, :count] = a = ((x[:, self.numeric] - self.centre) @ self.axes).clip(-1e6, 1e6)
+        points[:, :count] = a = ((x[:, self.numeric] - self.centre) @ self.axes).clip(-_FARTHEST, _FARTHEST)
         points[:, count + 1], points[:, count + 2 :] = np.einsum("ij,ij->i", a, a), x[:, self.categorical]
         return points
 

@@ -88,3 +88,10 @@ def test_a_stored_model_remembers_rows_that_its_sample_lacks():
     model = unpack(*pack(model_of({"x": x})))
     assert model.training.x.max() < 9
     assert far(model, x=[3, 4, 5, 6, 7, 9]) == [1, 3]
+
+
+def test_one_row_at_a_time_gets_the_same_flags():
+    generator = np.random.default_rng(0)
+    region, queries = Region.of(generator.normal(size=(200, 3)), (0, 0, 0), [0, 2]), 2 * generator.normal(size=(300, 3))
+    assert [region.far(row[None])[0] for row in queries] == (found := region.far(queries)).tolist()
+    assert 0.05 < found.mean() < 0.95
