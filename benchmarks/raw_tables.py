@@ -83,7 +83,7 @@ ggplot2 txhousing median - volume date
 sampleSelection nlswork ln_wage - idcode
 Ecdat BudgetFood wfood -
 """
-"""Nothing was tuned on the unseen tables."""
+"""The unseen tables were chosen after the default was designed."""
 CLASSES = """
 modeldata credit_data Status -
 modeldata attrition Attrition -
