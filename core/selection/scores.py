@@ -16,10 +16,6 @@ from kernelwright.core.selection.folds import Folds
 
 LISTED_FOLDS = 1_000
 """Past this many, each fold's error would swell a reply and tell nothing more."""
-_BY_CHANCE = 1.12
-"""The most that chance gains on pure noise. A larger gain is real, even where one far row swells its standard error."""
-_POLYNOMIAL_RIDGE = 1e-3
-"""Under this a wide kernel acts as a polynomial, which swings beyond the rows and so is no safer than a narrow one."""
 _ERRORS = "errors", "standard_errors", "fold_errors", "repeat_errors"
 
 
@@ -88,8 +84,6 @@ def clearly_better(one: Candidates, other: Candidates, rows: Rows) -> bool:
 
     A gain that rests on a few noisy rows has a standard error as large as itself.
     """
-    if other.error > _BY_CHANCE * one.error or 0 < (other.chosen.ridge or 0) < _POLYNOMIAL_RIDGE:
-        return True
     assert one.held_out is not None
     assert other.held_out is not None
     gains = (rows.w * ((other.held_out - rows.y) ** 2 - (one.held_out - rows.y) ** 2)).mean(axis=0)
