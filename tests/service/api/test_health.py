@@ -103,7 +103,7 @@ def test_on_a_full_disk_a_server_deletes_restarts_and_recovers(tmp_path):
     ):
         for _ in range(3):
             fit(client, "m")
-        dataset = ok(client.post("/v1/datasets", json={"data": {"x": list(range(600_000))}}), 201)["id"]
+        dataset = ok(client.post("/v1/datasets", json={"data": {"x": list(range(1_000_000))}}), 201)["id"]
         fill(disk)
         assert "disk is full" in refusal(client.post("/v1/fits", json=fit_body()), 503)
         ok(client.delete("/v1/models/m@1"), 204)
